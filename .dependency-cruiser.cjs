@@ -1,0 +1,39 @@
+// Top to bottom: a layer may import only those after it.
+const layers = [
+  "cli/",
+  "index.ts",
+  "study/",
+  "report/",
+  "coordinator/",
+  "worker/",
+  "experiment/",
+  "algorithms/",
+  "data/",
+  "models/",
+  "network/",
+  "shared/",
+];
+
+module.exports = {
+  forbidden: [
+    ...layers.slice(1).map((layer, i) => ({
+      name: "imports-point-down",
+      severity: "error",
+      from: { path: `^src/${layer}` },
+      to: { path: layers.slice(0, i + 1).map((above) => `^src/${above}`) },
+    })),
+    {
+      name: "worker-entry-only",
+      severity: "error",
+      from: { pathNot: "^src/worker/" },
+      to: { path: "^src/worker/", pathNot: "^src/worker/entry\\.ts$" },
+    },
+    {
+      name: "no-cycles",
+      severity: "error",
+      from: {},
+      to: { circular: true, viaOnly: { dependencyTypesNot: ["type-only"] } },
+    },
+  ],
+  options: { doNotFollow: { path: "node_modules" }, tsPreCompilationDeps: true },
+};

@@ -1,0 +1,8 @@
+// Compiles the TypeScript, then makes what ships beside it.
+import { spawnSync } from "node:child_process";
+import { createRequire } from "node:module";
+
+const require = createRequire(import.meta.url);
+
+const compiled = spawnSync(process.execPath, [require.resolve("typescript/bin/tsc")], { stdio: "inherit" });
+if (compiled.status !== 0) process.exit(1);

@@ -1,0 +1,72 @@
+/** Where each tensor of a model lies in its flat vector. */
+import { product } from "./math";
+import type { ArrayType } from "./memory";
+import type { Vector } from "./vectors";
+
+export type Dtype = "float32" | "float64";
+
+export interface TensorSpec {
+  name: string;
+  shape: number[];
+  /** False for buffers, such as batch-norm statistics, which no optimizer touches. */
+  trainable: boolean;
+  /** Stays on the client. */
+  personal?: boolean;
+}
+
+export interface Tensor extends Required<TensorSpec> {
+  offset: number;
+  size: number;
+}
+
+/**
+ * Tensors are unpadded and in PyTorch's element order. They are grouped as shared buffers, shared parameters, personal
+ * parameters, personal buffers, so that what travels and what trains are each one range.
+ */
+export interface Layout {
+  dtype: Dtype;
+  size: number;
+  /** In the order of their offsets. */
+  tensors: Tensor[];
+  /** [0, sharedEnd) travels. */
+  sharedEnd: number;
+  /** [trainableStart, trainableEnd) trains. */
+  trainableStart: number;
+  trainableEnd: number;
+}
+
+export function makeLayout(dtype: Dtype, specs: readonly TensorSpec[]): Layout {
+  const tensors: Tensor[] = [];
+  let size = 0;
+  const place = (isPersonal: boolean, isTrainable: boolean): number => {
+    for (const { name, shape, trainable, personal = false } of specs) {
+      if (personal !== isPersonal || trainable !== isTrainable) continue;
+      tensors.push({ name, shape, trainable, personal, offset: size, size: product(shape) });
+      size += product(shape);
+    }
+    return size;
+  };
+  const trainableStart = place(false, false);
+  const sharedEnd = place(false, true);
+  const trainableEnd = place(true, true);
+  place(true, false);
+  return { dtype, size, tensors, sharedEnd, trainableStart, trainableEnd };
+}
+
+export function arrayTypeOf(dtype: Dtype): ArrayType<Vector> {
+  return dtype === "float32" ? Float32Array : Float64Array;
+}
+
+/** A zeroed vector that only this thread sees. */
+export function zeros(dtype: Dtype, length: number): Vector {
+  return dtype === "float32" ? new Float32Array(length) : new Float64Array(length);
+}
+
+export function tensorIn<V extends Vector>(vector: V, { offset, size }: Tensor): V {
+  return vector.subarray(offset, offset + size) as V;
+}
+
+/** Part of a vector; the vector itself where the part is all of it, since views are slow to make. */
+export function part(vector: Vector, from: number, to: number): Vector {
+  return from === 0 && to === vector.length ? vector : vector.subarray(from, to);
+}
