@@ -1,0 +1,45 @@
+/** From an experiment's `data` key to rows in shared memory and their division among clients. */
+import type { LoadContext } from "../shared/context";
+import { invariant } from "../shared/errors";
+import { sharedFrom } from "../shared/memory";
+import { runStream } from "../shared/random";
+import type { Partition } from "./partition";
+import { partitions } from "./partitions";
+import { buildPartition } from "./partitions/build";
+import type { PartitionDefinition } from "./partitions/define";
+import { prepare } from "./prepare";
+import type { DataSpec } from "./schema";
+import { sources } from "./sources";
+import type { SourceData, SourceDefinition } from "./sources/define";
+import { readSource } from "./sources/recent";
+import { range, setAside } from "./split";
+
+export interface LoadedData extends Omit<SourceData, "owners"> {
+  partition: Partition;
+  /** Indices into `dataset.train` that no client has. */
+  validation: Int32Array;
+}
+
+function named<T extends { name: string }>(definitions: readonly T[], { type }: { type: string }): T {
+  const found = definitions.find(({ name }) => name === type);
+  invariant(found, `a definition of "${type}"`);
+  return found;
+}
+
+/** `added` are the plug-ins' partitions, as given to `dataSchemaWith`. */
+export async function loadData(
+  spec: DataSpec,
+  clients: number | undefined,
+  context: LoadContext,
+  added: readonly PartitionDefinition[] = [],
+): Promise<LoadedData> {
+  context.signal?.throwIfAborted();
+  const source = named<SourceDefinition>(sources, spec.source);
+  const { dataset, owners, ...names } = await readSource(source, spec.source, spec.task, context);
+  const random = runStream(context.seed, "validation");
+  const protectedClients = spec.partition.type === "natural" ? owners : undefined;
+  const { kept, aside } = setAside(range(dataset.train.rows), spec.validation, random, protectedClients);
+  const definition = named<PartitionDefinition>([...partitions, ...added], spec.partition);
+  const partition = buildPartition(definition, spec, clients, { dataset, rows: kept, owners, context });
+  return { ...names, dataset: prepare(dataset, spec, partition), partition, validation: sharedFrom(Int32Array, aside) };
+}

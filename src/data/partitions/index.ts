@@ -1,0 +1,15 @@
+import { broadcast, contiguous, iid, logNormal, natural, powerLaw, roundRobin } from "./plain";
+import { dirichlet, resample, shards } from "./skewed";
+
+export const partitions = [
+  iid,
+  dirichlet,
+  shards,
+  natural,
+  contiguous,
+  roundRobin,
+  broadcast,
+  powerLaw,
+  logNormal,
+  resample,
+] as const;

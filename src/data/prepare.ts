@@ -1,0 +1,91 @@
+/** Works out `normalize` and `augment`. The engines apply them as they gather a batch. */
+import type { Dataset } from "../shared/dataset";
+import { InputError } from "../shared/errors";
+import { product } from "../shared/math";
+import type { Partition } from "./partition";
+import type { DataSpec } from "./schema";
+import { range } from "./split";
+
+type Statistics = NonNullable<Dataset["normalize"]>;
+
+/** The rows that some client may train on: no validation rows, held-out rows or rows of unseen clients. */
+function trainedRows(partition: Partition, total: number): Int32Array {
+  if (partition.kind === "broadcast") return partition.rows;
+  const { rows, bounds } = partition;
+  const groups = partition.kind === "listed" ? partition.clients : (bounds.length - 1) / 2;
+  const trained = new Uint8Array(total);
+  for (let group = 0; group < groups; group++) {
+    for (let i = bounds[2 * group]; i < bounds[2 * group + 1]; i++) trained[rows[i]] = 1;
+  }
+  return range(total).filter((row) => trained[row]);
+}
+
+function measure({ shape, divisor, train: { x } }: Dataset, rows: Int32Array): Statistics {
+  const [channels] = shape;
+  const span = product(shape) / channels;
+  // Sums are taken around a value of the data, which keeps them exact for a constant and accurate for a large mean.
+  const origins = Float64Array.from(range(channels), (channel) => x[(rows[0] * channels + channel) * span]);
+  const sums = new Float64Array(channels);
+  const squares = new Float64Array(channels);
+  for (const row of rows) {
+    for (let channel = 0; channel < channels; channel++) {
+      const start = (row * channels + channel) * span;
+      const origin = origins[channel];
+      let sum = 0;
+      let square = 0;
+      for (let i = start; i < start + span; i++) {
+        const offset = x[i] - origin;
+        sum += offset;
+        square += offset * offset;
+      }
+      sums[channel] += sum;
+      squares[channel] += square;
+    }
+  }
+  const count = rows.length * span;
+  const variances = squares.map((square, channel) => (square - (sums[channel] * sums[channel]) / count) / count);
+  return {
+    mean: Array.from(sums, (sum, channel) => (origins[channel] + sum / count) / divisor),
+    std: Array.from(variances, (variance) => (variance > 0 ? Math.sqrt(variance) / divisor : 1)),
+  };
+}
+
+function perChannel(value: number | number[], key: string, { shape }: Dataset): number[] {
+  if (typeof value === "number") return new Array<number>(shape[0]).fill(value);
+  if (value.length === shape[0]) return value;
+  throw new InputError(
+    `data.normalize.${key}: this lists ${value.length} values, but the data has ${shape[0]} ` +
+      `${shape.length === 3 ? "channel" : "feature"}(s). Give one for each, or a single number.`,
+  );
+}
+
+function checkAugment({ crop }: NonNullable<Dataset["augment"]>, { shape }: Dataset): void {
+  if (shape.length !== 3) {
+    throw new InputError(
+      `data.augment: this needs images, and an example is a row of ${shape[0]} values. ` +
+        `Remove augment, or give the images' shape in data.source.shape.`,
+    );
+  }
+  if (crop >= Math.min(shape[1], shape[2])) {
+    throw new InputError(
+      `data.augment.crop: a shift of ${crop} pixels can empty a ${shape[1]} × ${shape[2]} image. ` +
+        `Give the padding, such as 4, and not the size of the crop.`,
+    );
+  }
+}
+
+export function prepare(source: Dataset, { normalize, augment }: DataSpec, partition: Partition): Dataset {
+  const dataset = { ...source };
+  if (normalize === true) dataset.normalize = measure(source, trainedRows(partition, source.train.rows));
+  else if (normalize) {
+    dataset.normalize = {
+      mean: perChannel(normalize.mean, "mean", source),
+      std: perChannel(normalize.std, "std", source),
+    };
+  }
+  if (augment && (augment.crop > 0 || augment.flip)) {
+    checkAugment(augment, source);
+    dataset.augment = augment;
+  }
+  return dataset;
+}

@@ -1,0 +1,72 @@
+/** The experiment's `data` key. */
+import { z } from "zod";
+import { type Choice, choice, fraction, options, positive, type Variant, variant, wholeNumber } from "../shared/schema";
+import { partitions } from "./partitions";
+import type { PartitionDefinition } from "./partitions/define";
+import { sources } from "./sources";
+
+interface Definition {
+  name: string;
+  options: z.ZodRawShape;
+}
+
+type VariantOf<D> = D extends Definition ? Variant<D["name"], D["options"]> : never;
+
+function choiceOf<D extends Definition>(what: string, definitions: readonly D[]): Choice<VariantOf<D>> {
+  return choice(what, definitions.map((each) => variant(each.name, each.options)) as VariantOf<D>[]);
+}
+
+const perChannel = (value: z.ZodNumber) => z.union([value, z.array(value).min(1)]);
+
+const shapeWith = (added: readonly PartitionDefinition[]) => ({
+  source: choiceOf("data source", sources).describe("A data set's name, or the files to read."),
+  task: z
+    .enum(["classification", "regression"])
+    .default("classification")
+    .describe("Whether labels are classes or quantities."),
+  // Only the built-in partitions are known to the compiler.
+  partition: choiceOf("partition", [...partitions, ...added] as readonly (typeof partitions)[number][])
+    .optional()
+    .describe("How rows are shared among clients. If unset, natural where the source names clients, otherwise iid."),
+  normalize: z
+    .union(
+      [
+        z.boolean(),
+        options({
+          mean: perChannel(z.number()).describe("Subtracted from each channel or feature."),
+          std: perChannel(positive).describe("Then divides it."),
+        }),
+      ],
+      { error: "give true, false, or { mean, std } as numbers or lists of numbers, with std above 0." },
+    )
+    .default(false)
+    .describe("Standardises each channel or feature: by the training rows' statistics, or by a stated mean and std."),
+  augment: options({
+    crop: wholeNumber.default(0).describe("Shifts an image by up to this many pixels each way, over zero padding."),
+    flip: z.boolean().default(false).describe("Mirrors half of the images left to right."),
+  })
+    .optional()
+    .describe("Random changes to training images."),
+  validation: fraction.default(0).describe("The share of training rows set aside before partitioning."),
+  holdout: fraction.default(0).describe("The share of each client's rows kept out of its training."),
+  unseenClients: wholeNumber.default(0).describe("How many further clients get data but never train."),
+});
+
+function namesClients(source: { type: string; train?: unknown; client?: unknown }): boolean {
+  const { type, train, client } = source;
+  const inTrain = typeof train === "object" && train !== null && "client" in train && train.client !== undefined;
+  return type === "leaf" || client !== undefined || inTrain;
+}
+
+/** The schema with plug-ins' partitions beside the built-in ones. */
+export const dataSchemaWith = (added: readonly PartitionDefinition[]) =>
+  options(shapeWith(added)).transform(({ source, task, partition, ...rest }) => ({
+    source,
+    task,
+    partition: partition ?? (namesClients(source) ? { type: "natural" as const } : { type: "iid" as const }),
+    ...rest,
+  }));
+
+export const dataSchema = dataSchemaWith([]);
+
+export type DataSpec = z.output<typeof dataSchema>;

@@ -1,0 +1,159 @@
+/** The steps that all sources share once their files are read: check, number the labels, and split off a test set. */
+import { z } from "zod";
+import type { Examples } from "../../shared/dataset";
+import { InputError } from "../../shared/errors";
+import { product } from "../../shared/math";
+import { runStream } from "../../shared/random";
+import { count, fraction, type Options, positive, wholeNumber } from "../../shared/schema";
+import { allocateLike, asFloats, transposeBlocks } from "../formats/tensor";
+import { MAX_CLASSES, MAX_FEATURES, MAX_ROWS } from "../limits";
+import { range, setAside } from "../split";
+import type { NamedClients, ReadContext, SourceData } from "./define";
+import { classIndices, findClasses, type Located, numberClients, regressionTargets } from "./labels";
+
+export const splitOptions = {
+  testShare: fraction.default(0.2).describe("Without test data: the share of rows that becomes the test set."),
+  splitSeed: wholeNumber.default(0).describe("Chooses those rows. Runs with other seeds share the test set."),
+};
+
+export const exampleOptions = {
+  ...splitOptions,
+  classes: z
+    .union([
+      count.max(MAX_CLASSES),
+      z
+        .array(z.union([z.string(), z.int()]))
+        .min(1)
+        .refine((labels) => new Set(labels.map(String)).size === labels.length, "list each class once."),
+    ])
+    .optional()
+    .describe("The number of classes, or their labels in order. If unset, those of the training data."),
+  shape: z
+    .array(count)
+    .min(1)
+    .max(3)
+    .optional()
+    .describe("The shape of one example as it is stored, such as [1, 28, 28] for rows of 784 pixels."),
+  channels: z
+    .enum(["first", "last"])
+    .optional()
+    .describe("Where stored images have their channel axis. If unset, last only if it alone has at most 4 entries."),
+  divisor: positive.optional().describe("Divides every feature. If unset, 255 for images of bytes, otherwise 1."),
+};
+
+export type ExampleOptions = Partial<z.output<Options<typeof exampleOptions>>>;
+
+/** The training or the test examples, as read. `assemble` takes over the arrays. */
+export interface Part {
+  where: string;
+  rows: number;
+  /** Of one example, as stored. */
+  shape: number[];
+  x: Examples["x"];
+  /** One class a row, or any number of targets. */
+  labels: Located;
+  clients?: Located;
+}
+
+const show = (shape: number[]): string => `[${shape.join(", ")}]`;
+
+/** Brings images into [channels, height, width], and returns the shape of an example. */
+function arrange({ where, shape: stored, x }: Part, options: ExampleOptions): number[] {
+  const shape = options.shape ?? stored;
+  if (product(shape) !== product(stored)) {
+    throw new InputError(
+      `${where}: an example has ${product(stored)} values, which do not make data.source.shape ${show(shape)}.`,
+    );
+  }
+  if (shape.length > 3 || product(shape) === 0 || product(shape) > MAX_FEATURES) {
+    throw new InputError(
+      `${where}: an example has the shape ${show(shape)}. It needs 1 to ${MAX_FEATURES} values on at most 3 axes. ` +
+        `Reshape it, or set data.source.shape.`,
+    );
+  }
+  if (shape.length < 2) return [product(shape)];
+  if (shape.length === 2) return [1, ...shape];
+  const channels = options.channels ?? (shape[2] <= 4 && shape[0] > 4 ? "last" : "first");
+  if (channels === "first") return shape;
+  transposeBlocks(x, shape[0] * shape[1], shape[2]);
+  return [shape[2], shape[0], shape[1]];
+}
+
+function targetsPerRow({ where, rows, labels }: Part, task: ReadContext["task"]): number {
+  const width = labels.values.length / rows;
+  if (task === "regression" || width === 1) return width;
+  throw new InputError(
+    `${where}: each row has ${width} labels. Give one class a row (not one-hot), or set "task: regression".`,
+  );
+}
+
+/** Moves `aside` to a new array and closes the gaps in place, so that the data is never held twice. */
+function divide<T extends Examples["x"]>(values: T, width: number, kept: Int32Array, aside: Int32Array): [T, T] {
+  const moved = allocateLike(values, aside.length * width, "the test set");
+  const move = (rows: Int32Array, target: T): void => {
+    for (let i = 0; i < rows.length; i++) {
+      for (let j = 0; j < width; j++) target[i * width + j] = values[rows[i] * width + j];
+    }
+  };
+  move(aside, moved);
+  move(kept, values);
+  return [values.subarray(0, kept.length * width) as T, moved];
+}
+
+function splitOffTest(
+  all: Examples,
+  owners: NamedClients | undefined,
+  { testShare = 0, splitSeed = 0 }: ExampleOptions,
+): { train: Examples; test: Examples; owners?: NamedClients } {
+  const { kept, aside } = setAside(range(all.rows), testShare, runStream(splitSeed, "test split"), owners);
+  const [x, testX] = divide(all.x, all.x.length / all.rows, kept, aside);
+  const [y, testY] = divide(all.y, all.y.length / all.rows, kept, aside);
+  return {
+    train: { rows: kept.length, x, y },
+    test: { rows: aside.length, x: testX, y: testY },
+    owners: owners && { ...owners, of: kept.map((row) => owners.of[row]) },
+  };
+}
+
+export function assemble(
+  train: Part,
+  test: Part | undefined,
+  options: ExampleOptions,
+  context: ReadContext,
+): SourceData {
+  const { task } = context;
+  for (const { where, rows } of test ? [train, test] : [train]) {
+    if (rows === 0) throw new InputError(`${where}: there are no rows of data. Check the path.`);
+    if (rows > MAX_ROWS) throw new InputError(`${where}: ${rows} rows are more than the limit of ${MAX_ROWS}.`);
+  }
+  const shape = arrange(train, options);
+  const targets = targetsPerRow(train, task);
+  if (test && (show(arrange(test, options)) !== show(shape) || targetsPerRow(test, task) !== targets)) {
+    throw new InputError(
+      `${test.where}: an example has the shape ${show(test.shape)} and ${targetsPerRow(test, task)} label(s), ` +
+        `but in ${train.where} it has ${show(train.shape)} and ${targets}. Prepare both in the same way.`,
+    );
+  }
+  const areBytes = ({ x }: Part): boolean => x.BYTES_PER_ELEMENT === 1;
+  const mixed = test !== undefined && test.x.constructor !== train.x.constructor;
+  if (mixed && shape.length === 3 && options.divisor === undefined && areBytes(train) !== areBytes(test)) {
+    throw new InputError(
+      `${test.where}: only one of the training and the test images are bytes, so their scales may differ. ` +
+        `Save both with one type, or set data.source.divisor.`,
+    );
+  }
+  const divisor = options.divisor ?? (shape.length === 3 && areBytes(train) ? 255 : 1);
+  const classes = task === "classification" ? findClasses(train.labels, options.classes, context) : undefined;
+  const examples = ({ where, rows, x, labels }: Part): Examples => ({
+    rows,
+    x: mixed && !(x instanceof Float32Array) ? asFloats(x, where) : x,
+    y: classes ? classIndices(labels, classes) : regressionTargets(labels),
+  });
+
+  const named = train.clients && numberClients(train.clients);
+  const { owners, ...parts } = test
+    ? { train: examples(train), test: examples(test), owners: named }
+    : splitOffTest(examples(train), named, options);
+  const dataset = { task, shape, outputs: classes?.count ?? targets, divisor, ...parts };
+  return { dataset, owners, classNames: classes?.names };
+}

@@ -1,0 +1,96 @@
+/** Keeps the last few sources in memory, because a study loads the same one thousands of times. */
+import { statSync } from "node:fs";
+import type { LoadContext } from "../../shared/context";
+import type { Dataset } from "../../shared/dataset";
+import type { SourceData, SourceDefinition } from "./define";
+
+const MAX_ENTRIES = 4;
+/** Older entries give way beyond this size. The latest always stays. */
+const MAX_BYTES = 2 ** 30;
+
+interface Entry {
+  data: SourceData;
+  /** How each file looked before it was read. */
+  stamps: Map<string, string>;
+  checksums: Map<string, string>;
+  warnings: string[];
+}
+
+/** Least recently used first. */
+const entries = new Map<string, Entry>();
+/** Reads under way, so that runs which start together read a source once. */
+const reading = new Map<string, Promise<unknown>>();
+
+function stampOf(path: string): string {
+  try {
+    const { size, mtimeNs, ctimeNs, ino } = statSync(path, { bigint: true });
+    return [size, mtimeNs, ctimeNs, ino].join();
+  } catch {
+    return "absent";
+  }
+}
+
+function remember(key: string, entry: Entry): void {
+  entries.delete(key);
+  entries.set(key, entry);
+  const sizeOf = ({ data: { dataset } }: Entry): number => dataset.train.x.byteLength + dataset.test.x.byteLength;
+  let bytes = [...entries.values()].reduce((sum, other) => sum + sizeOf(other), 0);
+  for (const [oldest, other] of entries) {
+    if (oldest === key || (entries.size <= MAX_ENTRIES && bytes <= MAX_BYTES)) break;
+    bytes -= sizeOf(other);
+    entries.delete(oldest);
+  }
+}
+
+async function read(
+  source: SourceDefinition,
+  options: { type: string },
+  task: Dataset["task"],
+  context: LoadContext,
+): Promise<Entry> {
+  const notes: Omit<Entry, "data"> = { stamps: new Map(), checksums: new Map(), warnings: [] };
+  const data = await source.read(options, {
+    task,
+    signal: context.signal,
+    download: (progress) => context.download(progress),
+    warn: (message) => notes.warnings.push(message),
+    checksum: (name, sha256) => notes.checksums.set(name, sha256),
+    dependsOn: (path) => notes.stamps.set(path, stampOf(path)),
+  });
+  return { data, ...notes };
+}
+
+async function recall(key: string, readAgain: () => Promise<Entry>): Promise<Entry> {
+  // Another run's failure or abort is its own: this one then reads for itself.
+  while (reading.has(key)) await reading.get(key);
+  let entry = entries.get(key);
+  if (!entry || [...entry.stamps].some(([path, stamp]) => stampOf(path) !== stamp)) {
+    entries.delete(key);
+    const pending = readAgain();
+    reading.set(
+      key,
+      pending.catch(() => undefined),
+    );
+    try {
+      entry = await pending;
+    } finally {
+      reading.delete(key);
+    }
+  }
+  remember(key, entry);
+  return entry;
+}
+
+export async function readSource(
+  source: SourceDefinition,
+  options: { type: string },
+  task: Dataset["task"],
+  context: LoadContext,
+): Promise<SourceData> {
+  const readAgain = (): Promise<Entry> => read(source, options, task, context);
+  // A caller's own arrays can change without a trace.
+  const entry = await (source.name === "arrays" ? readAgain() : recall(JSON.stringify([options, task]), readAgain));
+  for (const [name, sha256] of entry.checksums) context.checksum(name, sha256);
+  for (const message of entry.warnings) context.warn(message);
+  return entry.data;
+}
