@@ -1,0 +1,95 @@
+/** Losses and gradients of the analytic objectives. */
+import { normal, stream } from "../../shared/random";
+import type { Vector } from "../../shared/vectors";
+import type { Batch, Engine } from "../engine";
+import type { Objective } from "./objective";
+
+/** Returns a client's loss at `x` and overwrites `gradient`. */
+type Exact = (x: Vector, client: number, gradient: Vector) => number;
+
+function exactOf({ losses, dimensions: size }: Objective): Exact {
+  switch (losses.form) {
+    case "rows": {
+      const { offsets, a, b } = losses;
+      return (x, client, gradient) => {
+        for (let j = 0; j < size; j++) gradient[j] = 0;
+        let squares = 0;
+        for (let row = offsets[client]; row < offsets[client + 1]; row++) {
+          let residual = 0;
+          for (let j = 0; j < size; j++) residual += a[row * size + j] * x[j];
+          residual -= b[row];
+          for (let j = 0; j < size; j++) gradient[j] += a[row * size + j] * residual;
+          squares += residual * residual;
+        }
+        return squares / 2;
+      };
+    }
+    case "bowls": {
+      const { hessians, centres } = losses;
+      const offset = new Float64Array(size);
+      return (x, client, gradient) => {
+        for (let j = 0; j < size; j++) offset[j] = x[j] - centres[client * size + j];
+        let twice = 0;
+        for (let j = 0, at = client * size * size; j < size; j++) {
+          let total = 0;
+          for (let k = 0; k < size; k++) total += hessians[at++] * offset[k];
+          gradient[j] = total;
+          twice += total * offset[j];
+        }
+        return twice / 2;
+      };
+    }
+    case "spheres": {
+      const { curvatures, centres } = losses;
+      return (x, client, gradient) => {
+        let squares = 0;
+        for (let j = 0; j < size; j++) {
+          const offset = x[j] - centres[client * size + j];
+          gradient[j] = curvatures[client] * offset;
+          squares += offset * offset;
+        }
+        return (curvatures[client] * squares) / 2;
+      };
+    }
+    case "flat":
+      return (_x, _client, gradient) => {
+        for (let j = 0; j < size; j++) gradient[j] = 0;
+        return 0;
+      };
+  }
+}
+
+/** Noise enters the gradient only. An objective has no examples, so the rows that `score` takes are client ids. */
+export function createObjectiveEngine(objective: Objective, seed: number): Engine {
+  const size = objective.dimensions;
+  const exact = exactOf(objective);
+  const deviation = Math.sqrt(objective.noise / size);
+  const scratch = new Float64Array(size);
+
+  const lossAndGradient = (model: Vector, { client, turn, step }: Batch, gradient: Vector): number => {
+    const loss = exact(model, client, gradient);
+    if (deviation > 0) {
+      const random = stream(seed, "gradient-noise", client, turn, step);
+      for (let j = 0; j < size; j++) gradient[j] += deviation * normal(random);
+    }
+    return loss;
+  };
+
+  return {
+    lossAndGradient,
+    loss: (model, { client }) => exact(model, client, scratch),
+    sgd(start, end, batches, rates) {
+      const losses = new Array<number>(batches.length);
+      for (let k = 0; k < batches.length; k++) {
+        const x = k === 0 ? start : end;
+        losses[k] = lossAndGradient(x, batches[k], scratch);
+        for (let j = 0; j < size; j++) end[j] = x[j] - rates[k] * scratch[j];
+      }
+      return losses;
+    },
+    score: (model, _examples, clients) => ({
+      loss: clients.reduce((total, client) => total + exact(model, client, scratch), 0),
+      correct: 0,
+    }),
+  };
+}

@@ -1,0 +1,88 @@
+/**
+ * The random quadratics of Vogels et al. (2021), "RelaySum for Decentralized Deep Learning on Heterogeneous Data".
+ * With Aᵢ = USVᵀ the loss does not depend on U, so only AᵢᵀAᵢ = VS²Vᵀ is drawn and stored.
+ */
+import { normal, type Random, runStream } from "../../shared/random";
+import { count, nonNegative } from "../../shared/schema";
+import { addMultiple, factorize, inner, solve, stackedRows } from "./cholesky";
+import { defineObjective, requireClients, sharedValues } from "./objective";
+
+/** Writes VS²Vᵀ for a uniformly random rotation V, as reflections of ever larger blocks (Stewart, 1980). */
+function drawHessian(h: Float64Array, random: Random, v: Float64Array, w: Float64Array): void {
+  const size = v.length;
+  for (let j = 0; j < size; j++) {
+    const singular = 0.5 + (0.5 * j) / Math.max(1, size - 1);
+    h[j * size + j] = singular * singular;
+  }
+  for (let from = size - 2; from >= 0; from--) {
+    let squares = 0;
+    for (let j = from; j < size; j++) squares += (v[j] = normal(random)) * v[j];
+    const norm = Math.sqrt(squares);
+    const scale = 1 / (squares + norm * Math.abs(v[from]));
+    v[from] += v[from] < 0 ? -norm : norm;
+    // With P = I - scale·vvᵀ, PHP = H - vwᵀ - wvᵀ.
+    let overlap = 0;
+    for (let j = from; j < size; j++) {
+      let total = 0;
+      for (let k = from; k < size; k++) total += h[j * size + k] * v[k];
+      overlap += (w[j] = scale * total) * v[j];
+    }
+    for (let j = from; j < size; j++) w[j] -= ((scale * overlap) / 2) * v[j];
+    for (let j = from; j < size; j++) for (let k = from; k < size; k++) h[j * size + k] -= v[j] * w[k] + w[j] * v[k];
+  }
+}
+
+function multiply(out: Float64Array, h: Float64Array, x: Float64Array): Float64Array {
+  for (let j = 0; j < x.length; j++) {
+    let total = 0;
+    for (let k = 0; k < x.length; k++) total += h[j * x.length + k] * x[k];
+    out[j] = total;
+  }
+  return out;
+}
+
+export const randomQuadratics = defineObjective({
+  name: "random-quadratics",
+  description: "½‖Aᵢx - bᵢ‖² for random square Aᵢ with singular values evenly spaced from 0.5 to 1.",
+  options: {
+    dimensions: count.max(4096).default(10).describe("The length of the model."),
+    heterogeneity: nonNegative.default(1).describe("The mean squared norm of the clients' gradients at the optimum."),
+    distance: nonNegative.default(1).describe("How far the optimum lies from the start."),
+  },
+  build({ dimensions: size, heterogeneity, distance }, wanted, { seed }) {
+    const clients = requireClients(wanted);
+    const hessians = sharedValues(clients * size * size);
+    const centres = sharedValues(clients * size);
+    const hessianOf = (i: number): Float64Array => hessians.subarray(i * size * size, (i + 1) * size * size);
+    const centreOf = (i: number): Float64Array => centres.subarray(i * size, (i + 1) * size);
+    const [v, w, pull] = [0, 1, 2].map(() => new Float64Array(size));
+    const random = runStream(seed, "random-quadratics");
+
+    const optimum = sharedValues(size);
+    const direction = v.map(() => normal(random));
+    addMultiple(optimum, distance / Math.sqrt(inner(direction, direction)), direction);
+
+    const meanHessian = new Float64Array(size * size);
+    for (let i = 0; i < clients; i++) {
+      const [hessian, centre] = [hessianOf(i), centreOf(i)];
+      drawHessian(hessian, random, v, w);
+      for (let j = 0; j < size; j++) centre[j] = normal(random);
+      addMultiple(meanHessian, 1 / clients, hessian);
+      addMultiple(pull, 1 / clients, multiply(v, hessian, centre));
+    }
+
+    // Shift the centres so that their joint optimum is 0, stretch them to the heterogeneity, and move them to `optimum`.
+    const factor = factorize(meanHessian, size);
+    const shift = solve(factor, pull);
+    let squares = 0;
+    for (let i = 0; i < clients; i++) {
+      addMultiple(centreOf(i), -1, shift);
+      squares += inner(multiply(v, hessianOf(i), centreOf(i)), v);
+    }
+    const stretch = clients === 1 ? 0 : Math.sqrt((heterogeneity * clients) / squares);
+    for (let k = 0; k < centres.length; k++) centres[k] = optimum[k % size] + stretch * centres[k];
+
+    const losses = { form: "bowls", hessians, centres } as const;
+    return { clients, dimensions: size, start: sharedValues(size), losses, optimum, curvature: stackedRows(factor) };
+  },
+});

@@ -1,0 +1,167 @@
+/** How fast and how reliable each client is. A device follows from the seed and the id, so clients cost no memory. */
+import type { z } from "zod";
+import type { LoadContext } from "../shared/context";
+import { InputError } from "../shared/errors";
+import { sharedFrom } from "../shared/memory";
+import { below, stream } from "../shared/random";
+import { filePath, options, probability } from "../shared/schema";
+import {
+  type Availability,
+  availabilitySchema,
+  buildAvailability,
+  type Period,
+  periodicPeriod,
+  randomPeriod,
+  tracePeriod,
+} from "./availability";
+import { draw, isAlwaysZero, type Quantity, quantitySchema } from "./distributions";
+import type { NetworkSpec } from "./faults";
+import { type Bounds, numbersIn, readTable, SECONDS } from "./table";
+
+const bandwidth = quantitySchema.refine(
+  (quantity) => !isAlwaysZero(quantity),
+  "a bandwidth must be above 0. Leave the key out for an unlimited one.",
+);
+
+export const devicesSchema = options({
+  secondsPerExample: quantitySchema.default(0).describe("The time a client takes to train on one row."),
+  uploadMbps: bandwidth.optional().describe("A client's uplink in megabits a second. Unlimited by default."),
+  downloadMbps: bandwidth.optional().describe("A client's downlink in megabits a second. Unlimited by default."),
+  dropout: probability.default(0).describe("The chance that a client's turn fails midway."),
+  availability: availabilitySchema.default({ type: "always" }).describe("When clients are on."),
+  file: filePath
+    .optional()
+    .describe(
+      "A CSV file of devices, with any of secondsPerExample, uploadMbps, downloadMbps, latencySeconds, dropout.",
+    ),
+});
+export type DevicesSpec = z.output<typeof devicesSchema>;
+
+export interface Device {
+  secondsPerExample: number;
+  /** Infinity where unlimited, and never 0. */
+  uploadBytesPerSecond: number;
+  downloadBytesPerSecond: number;
+  latencySeconds: number;
+  dropout: number;
+}
+
+const MBPS: Bounds = { expected: "a bandwidth above 0", accepts: (x) => x > 0 };
+const COLUMNS = {
+  secondsPerExample: SECONDS,
+  uploadMbps: MBPS,
+  downloadMbps: MBPS,
+  latencySeconds: SECONDS,
+  dropout: { expected: "a probability from 0 to 1", accepts: (x) => x >= 0 && x <= 1, percent: true },
+} satisfies Record<string, Bounds>;
+type Field = keyof typeof COLUMNS;
+const FIELDS = Object.keys(COLUMNS) as Field[];
+const UNSET: Record<Field, number> = {
+  secondsPerExample: 0,
+  uploadMbps: Infinity,
+  downloadMbps: Infinity,
+  latencySeconds: 0,
+  dropout: 0,
+};
+
+/** A quantity, or a column of the device file. */
+type Source = Quantity | { type: "column"; values: Float64Array };
+
+export interface Devices {
+  seed: number;
+  clients: number;
+  /** False when every duration is zero. The server's bandwidth counts too. */
+  timed: boolean;
+  alwaysAvailable: boolean;
+  sources: Record<Field, Source>;
+  availability: Availability;
+}
+
+export function buildDevices(spec: DevicesSpec, network: NetworkSpec, clients: number, context: LoadContext): Devices {
+  const sources: Record<Field, Source> = {
+    secondsPerExample: spec.secondsPerExample,
+    uploadMbps: spec.uploadMbps ?? Infinity,
+    downloadMbps: spec.downloadMbps ?? Infinity,
+    latencySeconds: network.latencySeconds,
+    dropout: spec.dropout,
+  };
+  if (spec.file !== undefined) readProfiles(spec.file, sources, context);
+  const isSet = (field: Field): boolean => {
+    const source = sources[field];
+    if (typeof source === "number") return source !== UNSET[field];
+    return source.type === "column" ? source.values.some((value) => value !== UNSET[field]) : !isAlwaysZero(source);
+  };
+  const timed = network.serverMbps !== undefined || FIELDS.some((field) => field !== "dropout" && isSet(field));
+  const availability = buildAvailability(spec.availability, context);
+  return { seed: context.seed, clients, timed, alwaysAvailable: availability.type === "always", sources, availability };
+}
+
+function readProfiles(path: string, sources: Record<Field, Source>, context: LoadContext): void {
+  const table = readTable(
+    path,
+    { secondsPerExample: [], uploadMbps: [], downloadMbps: [], latencySeconds: ["latency (s)"], dropout: [] },
+    context,
+  );
+  for (const field of FIELDS.filter((name) => name in table.cells)) {
+    if (sources[field] !== UNSET[field]) {
+      const key = `${field === "latencySeconds" ? "network" : "devices"}.${field}`;
+      throw new InputError(`${key}: ${path} has a column for this too. Remove the key or the column.`);
+    }
+    sources[field] = { type: "column", values: sharedFrom(Float64Array, numbersIn(table, field, COLUMNS[field])) };
+  }
+}
+
+/** Profiles and traces share this draw, so files that list the same devices stay paired. */
+function rowOf({ seed, clients }: Devices, client: number, rows: number): number {
+  return clients <= rows ? client : below(stream(seed, "device-row", client), rows);
+}
+
+function valueOf(devices: Devices, client: number, source: Source, purpose: string): number {
+  if (typeof source === "number") return source;
+  if (source.type === "column") return source.values[rowOf(devices, client, source.values.length)];
+  return draw(source, stream(devices.seed, purpose, client));
+}
+
+/** A distribution can touch 0, and a transfer at that rate would never end. */
+const MIN_BYTES_PER_SECOND = 1e-6;
+
+export function bytesPerSecond(mbps: number): number {
+  return Math.max(MIN_BYTES_PER_SECOND, mbps * 125_000);
+}
+
+export function deviceOf(devices: Devices, client: number): Device {
+  const { secondsPerExample, uploadMbps, downloadMbps, latencySeconds, dropout } = devices.sources;
+  return {
+    secondsPerExample: valueOf(devices, client, secondsPerExample, "device-speed"),
+    uploadBytesPerSecond: bytesPerSecond(valueOf(devices, client, uploadMbps, "device-upload")),
+    downloadBytesPerSecond: bytesPerSecond(valueOf(devices, client, downloadMbps, "device-download")),
+    latencySeconds: valueOf(devices, client, latencySeconds, "device-latency"),
+    dropout: valueOf(devices, client, dropout, "device-dropout"),
+  };
+}
+
+/** The first on period that ends after `seconds`. A start that lies in the past may be given as `seconds`. */
+function periodAfter(devices: Devices, client: number, seconds: number): Period {
+  const { availability: rule, seed } = devices;
+  switch (rule.type) {
+    case "always":
+      return [seconds, Infinity];
+    case "periodic":
+      return periodicPeriod(rule.periodSeconds, rule.onFraction, seed, client, seconds);
+    case "random":
+      return randomPeriod(rule.meanOnSeconds, rule.meanOffSeconds, seed, client, seconds);
+    case "trace":
+      return tracePeriod(rule, rowOf(devices, client, rule.offsets.length - 1), seconds);
+  }
+}
+
+/** The first moment from `seconds` on at which the client is on, or Infinity. */
+export function availableFrom(devices: Devices, client: number, seconds: number): number {
+  return Math.max(seconds, periodAfter(devices, client, seconds)[0]);
+}
+
+/** The end of the on period that holds `seconds`, or Infinity. For a client that is off it is `seconds` itself. */
+export function availableUntil(devices: Devices, client: number, seconds: number): number {
+  const [start, end] = periodAfter(devices, client, seconds);
+  return start <= seconds ? end : seconds;
+}
