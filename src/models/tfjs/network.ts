@@ -1,0 +1,20 @@
+/** A model as the engine sees it, whether built in or a user's. */
+import type { Batch } from "../engine";
+import type { TfjsLoss } from "./schema";
+import type { Tensor, Variable } from "./runtime";
+
+export interface Network {
+  /** By their names in the layout, and in its shapes. */
+  variables: Map<string, Variable>;
+  /**
+   * From [rows, ...the data's shape] to [rows, outputs]: logits, unless the network has a loss of its own. With a
+   * batch it runs in training mode, and moves the buffers among `variables`.
+   */
+  forward(inputs: Tensor, batch?: Batch): Tensor;
+  loss?: TfjsLoss;
+  /** Terms that regularizers add to the training loss. */
+  penalties?(): Tensor[];
+  /** A single output above this stands for class 1. By default 0. */
+  threshold?: number;
+  dispose(): void;
+}

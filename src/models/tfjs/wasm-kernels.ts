@@ -1,0 +1,188 @@
+/** The kernels that the wasm backend lacks, gets wrong, or runs slowly. Images are channels-last. */
+import type { backend_util, NamedAttrMap, NamedTensorInfoMap } from "@tensorflow/tfjs";
+import type { Tensor, Tf } from "./runtime";
+
+type Geometry = backend_util.Conv2DInfo;
+type Shape = [number, number, number, number];
+type Kernel = (inputs: Record<string, Tensor>, attrs: Attributes) => Tensor;
+
+interface Attributes {
+  strides: number | [number, number];
+  dilations?: number | [number, number];
+  pad: "same" | "valid" | number;
+  filterSize: number | [number, number];
+  filterShape: Shape;
+  inputShape: Shape;
+  dataFormat?: "NHWC" | "NCHW";
+  dimRoundingMode?: "floor" | "round" | "ceil";
+  numSegments: number;
+  transposeA: boolean;
+  transposeB: boolean;
+}
+
+const valuesOf = (tensor: Tensor): Float32Array => tensor.dataSync<"float32">();
+
+/** Visits each pixel under each window, padding aside: the window's index, the place in the filter, the pixel's index. */
+function eachTap(g: Geometry, visit: (window: number, tap: number, pixel: number) => void): void {
+  const { outHeight, outWidth, inHeight, inWidth, filterHeight, filterWidth } = g;
+  let window = 0;
+  for (let line = 0; line < g.batchSize * outHeight; line++) {
+    const top = (line % outHeight) * g.strideHeight - g.padInfo.top;
+    const firstLine = ((line - (line % outHeight)) / outHeight) * inHeight;
+    for (let column = 0; column < outWidth; column++, window++) {
+      const left = column * g.strideWidth - g.padInfo.left;
+      for (let i = 0, y = top; i < filterHeight; i++, y += g.dilationHeight) {
+        if (y < 0 || y >= inHeight) continue;
+        for (let j = 0, x = left; j < filterWidth; j++, x += g.dilationWidth) {
+          if (x >= 0 && x < inWidth) visit(window, i * filterWidth + j, (firstLine + y) * inWidth + x);
+        }
+      }
+    }
+  }
+}
+
+function convolutionKernels(tf: Tf): Record<string, Kernel> {
+  const geometry = (input: number[], filter: number[], attrs: Attributes, depthwise: boolean): Geometry => {
+    const { strides, dilations = 1, pad, dimRoundingMode: rounding, dataFormat } = attrs;
+    if (dataFormat === "NCHW") throw new Error("wasm has no gradient for a convolution in NCHW order");
+    return tf.backend_util.computeConv2DInfo(
+      input as Shape,
+      filter as Shape,
+      strides,
+      dilations,
+      pad,
+      rounding,
+      depthwise,
+    );
+  };
+  return {
+    Conv2DBackpropFilter({ x, dy }, attrs) {
+      const g = geometry(x.shape, attrs.filterShape, attrs, false);
+      const [channels, taps, windows] = [g.inChannels, g.filterHeight * g.filterWidth, dy.size / g.outChannels];
+      const image = valuesOf(x);
+      const patches = new Float32Array(windows * taps * channels);
+      eachTap(g, (window, tap, pixel) => {
+        const to = (window * taps + tap) * channels;
+        for (let c = 0; c < channels; c++) patches[to + c] = image[pixel * channels + c];
+      });
+      const byFilter = tf.matMul(dy.reshape([windows, -1]).transpose(), tf.tensor(patches, [windows, taps * channels]));
+      return byFilter.transpose().reshape(attrs.filterShape);
+    },
+    Conv2DBackpropInput({ dy, filter }, attrs) {
+      const g = geometry(attrs.inputShape, filter.shape, attrs, false);
+      const [channels, taps] = [g.inChannels, g.filterHeight * g.filterWidth];
+      const patches = valuesOf(
+        tf.matMul(dy.reshape([-1, g.outChannels]), filter.reshape([taps * channels, -1]).transpose()),
+      );
+      const dx = new Float32Array(tf.util.sizeFromShape(g.inShape));
+      eachTap(g, (window, tap, pixel) => {
+        const from = (window * taps + tap) * channels;
+        for (let c = 0; c < channels; c++) dx[pixel * channels + c] += patches[from + c];
+      });
+      return tf.tensor(dx, g.inShape);
+    },
+    DepthwiseConv2dNativeBackpropFilter({ x, dy }, attrs) {
+      const g = geometry(x.shape, attrs.filterShape, attrs, true);
+      const [image, upstream, copies] = [valuesOf(x), valuesOf(dy), g.outChannels / g.inChannels];
+      const sums = new Float64Array(tf.util.sizeFromShape(attrs.filterShape));
+      eachTap(g, (window, tap, pixel) => {
+        for (let o = 0; o < g.outChannels; o++) {
+          const input = image[pixel * g.inChannels + ((o / copies) | 0)];
+          sums[tap * g.outChannels + o] += input * upstream[window * g.outChannels + o];
+        }
+      });
+      return tf.tensor(new Float32Array(sums), attrs.filterShape);
+    },
+    DepthwiseConv2dNativeBackpropInput({ dy, filter }, attrs) {
+      const g = geometry(attrs.inputShape, filter.shape, attrs, true);
+      const [weights, upstream, copies] = [valuesOf(filter), valuesOf(dy), g.outChannels / g.inChannels];
+      const dx = new Float32Array(tf.util.sizeFromShape(g.inShape));
+      eachTap(g, (window, tap, pixel) => {
+        for (let o = 0; o < g.outChannels; o++) {
+          const weight = weights[tap * g.outChannels + o];
+          dx[pixel * g.inChannels + ((o / copies) | 0)] += weight * upstream[window * g.outChannels + o];
+        }
+      });
+      return tf.tensor(dx, g.inShape);
+    },
+  };
+}
+
+function poolingKernels(tf: Tf): Record<string, Kernel> {
+  const geometry = ({ shape }: Tensor, { filterSize, strides, pad, dimRoundingMode }: Attributes): Geometry =>
+    tf.backend_util.computePool2DInfo(shape as Shape, filterSize, strides, 1, pad, dimRoundingMode);
+  return {
+    // The stock kernel goes wrong where a whole window is negative. Among equals the first wins, as in PyTorch.
+    MaxPoolGrad({ dy, input, output }, attrs) {
+      const g = geometry(input, attrs);
+      const [image, maxima, upstream, channels] = [valuesOf(input), valuesOf(output), valuesOf(dy), g.inChannels];
+      const dx = new Float32Array(input.size);
+      const taken = new Uint8Array(dy.size);
+      eachTap(g, (window, _tap, pixel) => {
+        for (let c = 0, at = window * channels; c < channels; c++, at++) {
+          if (taken[at] === 1 || image[pixel * channels + c] !== maxima[at]) continue;
+          taken[at] = 1;
+          dx[pixel * channels + c] += upstream[at];
+        }
+      });
+      return tf.tensor(dx, input.shape);
+    },
+    // The stock kernel counts the padding in a window's size, though the forward pass does not.
+    AvgPoolGrad({ dy, input }, attrs) {
+      const g = geometry(input, attrs);
+      const [upstream, channels] = [valuesOf(dy), g.inChannels];
+      const sizes = new Int32Array(dy.size / channels);
+      eachTap(g, (window) => sizes[window]++);
+      const dx = new Float32Array(input.size);
+      eachTap(g, (window, _tap, pixel) => {
+        for (let c = 0; c < channels; c++) dx[pixel * channels + c] += upstream[window * channels + c] / sizes[window];
+      });
+      return tf.tensor(dx, input.shape);
+    },
+  };
+}
+
+function otherKernels(tf: Tf): Record<string, Kernel> {
+  const stock = tf.getKernel("BatchMatMul", "wasm");
+  const flip = (matrices: Tensor): Tensor => {
+    const axes = [...matrices.shape.keys()];
+    return matrices.transpose([...axes.slice(0, -2), ...axes.slice(-2).reverse()]);
+  };
+  return {
+    // The stock kernel repeats the slopes where it should broadcast them.
+    Prelu: ({ x, alpha }) => x.relu().sub(x.neg().relu().mul(alpha)),
+    // The gradient of an embedding.
+    UnsortedSegmentSum({ x, segmentIds }, { numSegments }) {
+      const [rows, ids, width] = [valuesOf(x), segmentIds.dataSync(), x.size / x.shape[0]];
+      const sums = new Float32Array(numSegments * width);
+      for (let row = 0; row < ids.length; row++) {
+        for (let i = 0; i < width; i++) sums[ids[row] * width + i] += rows[row * width + i];
+      }
+      return tf.tensor(sums, [numSegments, ...x.shape.slice(1)]);
+    },
+    // The stock kernel takes its fast path only when neither side is transposed.
+    BatchMatMul({ a, b }, { transposeA, transposeB }) {
+      const inputs: NamedTensorInfoMap = { a: transposeA ? flip(a) : a, b: transposeB ? flip(b) : b };
+      const attrs: NamedAttrMap = { transposeA: false, transposeB: false };
+      const product = stock.kernelFunc({ inputs, attrs, backend: tf.backend() });
+      return tf.engine().makeTensorFromTensorInfo(product as Tensor);
+    },
+  };
+}
+
+export function registerWasmKernels(tf: Tf): void {
+  // These share the faults of their two-dimensional kin. Without them, such a model is refused.
+  for (const kernelName of ["MaxPool3DGrad", "AvgPool3DGrad"]) tf.unregisterKernel(kernelName, "wasm");
+  const kernels = { ...convolutionKernels(tf), ...poolingKernels(tf), ...otherKernels(tf) };
+  for (const [kernelName, kernel] of Object.entries(kernels)) {
+    const stock = tf.getKernel(kernelName, "wasm") as ReturnType<Tf["getKernel"]> | undefined;
+    if (stock !== undefined) tf.unregisterKernel(kernelName, "wasm");
+    tf.registerKernel({
+      kernelName,
+      backendName: "wasm",
+      setupFunc: stock?.setupFunc,
+      kernelFunc: ({ inputs, attrs }) =>
+        tf.tidy(() => kernel(inputs as Record<string, Tensor>, attrs as unknown as Attributes)),
+    });
+  }
+}
