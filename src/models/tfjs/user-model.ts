@@ -5,7 +5,7 @@ import type { Dataset } from "../../shared/dataset";
 import { InputError, messageOf } from "../../shared/errors";
 import { stream } from "../../shared/random";
 import { buildSavedModel } from "./model-json";
-import { drawingFromAsync, type LayersModel, type Tf, type Variable } from "./runtime";
+import { drawingFromAsync, type LayersModel, type Tensor, type Tf, type Variable } from "./runtime";
 import type { SavedModel, TfjsLoss, TfjsModelBuilder, TfjsPlan } from "./schema";
 
 /** With the fields of TensorFlow.js's own layers that their public types hide. */
@@ -20,6 +20,8 @@ export type Layer = layers.Layer & {
   dataFormat?: string;
   inputDim?: number;
   seed?: number;
+  dropoutMask?: Tensor;
+  recurrentDropoutMask?: Tensor;
   randomGenerator?: { seed?: number };
 };
 
@@ -59,7 +61,7 @@ export async function buildUserModel(
   const { path, source } = plan;
   const loadSaved = (file: string): Promise<LayersModel> => buildSavedModel(tf, file, read(file));
   const backend = tf.getBackend();
-  const { model, loss, dispose } = await drawingFromAsync(stream(seed, "tfjs initial"), () =>
+  const { model, loss, owned } = await drawingFromAsync(stream(seed, "tfjs initial"), () =>
     owningVariables(tf, async () => {
       if (source === undefined) return { model: await loadSaved(path), loss: undefined };
       const { build, loss } = await evaluateModule(path, source);
@@ -82,6 +84,10 @@ export async function buildUserModel(
     if (name in plan.frozen)
       tf.tidy(() => variable.assign(tf.tensor(new Float32Array(plan.frozen[name]), variable.shape)));
   }
+  const dispose = (): void => {
+    // Recurrent cells keep their last dropout masks.
+    tf.dispose([owned, layers.map(({ layer }) => [layer.dropoutMask, layer.recurrentDropoutMask])]);
+  };
   return { path, model, loss, layers, weights, dispose };
 }
 
@@ -90,14 +96,12 @@ export function channelsLastShape(shape: number[]): number[] {
 }
 
 /** `model.dispose()` would miss the layers that a module made but left out, such as a pretrained model's old head. */
-async function owningVariables<T>(tf: Tf, build: () => Promise<T>): Promise<T & { dispose: () => void }> {
+async function owningVariables<T>(tf: Tf, build: () => Promise<T>): Promise<T & { owned: Variable[] }> {
   const all = (): Variable[] => Object.values(tf.engine().registeredVariables);
   const before = new Set(all());
   const made = (): Variable[] => all().filter((variable) => !before.has(variable));
   try {
-    const built = await build();
-    const owned = made();
-    return { ...built, dispose: () => tf.dispose(owned) };
+    return { ...(await build()), owned: made() };
   } catch (error) {
     tf.dispose(made());
     throw error;

@@ -38,14 +38,7 @@ export function userNetwork(tf: Tf, user: UserModel, data: Dataset, seed: number
     loss,
     penalties: () => layers.flatMap(({ layer }) => layer.losses.map((penalty) => penalty())),
     threshold: endsInSigmoid ? 0.5 : 0,
-    dispose() {
-      // Recurrent cells keep their last dropout masks.
-      for (const { layer } of layers) {
-        const { dropoutMask, recurrentDropoutMask } = layer as { dropoutMask?: Tensor; recurrentDropoutMask?: Tensor };
-        tf.dispose([dropoutMask, recurrentDropoutMask]);
-      }
-      user.dispose();
-    },
+    dispose: () => user.dispose(),
   };
 }
 

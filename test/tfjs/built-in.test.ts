@@ -1,0 +1,102 @@
+import { join } from "node:path";
+import { builtInModels, initialWeights, planModel } from "../../src/models/built-in";
+import { createTfjsEngine, liveTensors, saveTfjsModel } from "../../src/models/tfjs";
+import { loadTensorFlow } from "../../src/models/tfjs/runtime";
+import type { Dataset } from "../../src/shared/dataset";
+import { makeLayout } from "../../src/shared/layout";
+import { stream, uniform } from "../../src/shared/random";
+import { choice } from "../../src/shared/schema";
+import {
+  batch,
+  crossEntropy,
+  expectGradientToMatchDifferences,
+  folder,
+  largestDifference,
+  loadSaved,
+  randomData,
+} from "./helpers";
+
+const conv = (kernel: number, stride: number, padding: number) => ({
+  type: "conv",
+  filters: 4,
+  kernel,
+  stride,
+  padding,
+});
+const groupNorm = { type: "group-norm", groups: 2 };
+const images = randomData([2, 8, 7]);
+
+const models: [string, Dataset, unknown[]][] = [
+  [
+    "norms on features",
+    randomData([5]),
+    [{ type: "dense", units: 8 }, "layer-norm", "tanh", groupNorm, "batch-norm", "dense"],
+  ],
+  [
+    "convolutions and pools",
+    images,
+    [
+      conv(3, 1, 1),
+      { type: "max-pool", size: 2, stride: 1 },
+      conv(2, 2, 1),
+      "relu",
+      { type: "avg-pool", size: 2 },
+      "dropout",
+      "flatten",
+      "dense",
+    ],
+  ],
+  [
+    "residual blocks with norms",
+    images,
+    [
+      { type: "residual", layers: [conv(3, 2, 1), groupNorm, "tanh"], shortcut: [conv(1, 2, 0), "batch-norm"] },
+      { type: "residual", layers: ["layer-norm", "tanh"] },
+      "global-avg-pool",
+      "dense",
+    ],
+  ],
+  [
+    "stacked LSTMs",
+    randomData([4], 3, 7),
+    [{ type: "embedding", vocabulary: 7, size: 3 }, "layer-norm", { type: "lstm", units: 5, layers: 2 }, "dense"],
+  ],
+];
+
+describe.each(models)("%s on wasm", (name, data, layers) => {
+  const plan = planModel(choice("model", builtInModels).parse({ type: "layers", layers }), data);
+  const layout = makeLayout("float32", plan.tensors);
+  // Norm layers start at ones and zeros, which would hide a wrong order.
+  const random = stream(1, "test weights");
+  const model = initialWeights(plan, layout, 1).map((value) => value + 0.4 * uniform(random) - 0.2);
+  const options = { plan, layout, data, seed: 1 };
+  let engine: Awaited<ReturnType<typeof createTfjsEngine>>;
+  beforeAll(async () => void (engine = await createTfjsEngine({ ...options, backend: "wasm" })));
+
+  test("have gradients that match differences of the loss", () => {
+    expectGradientToMatchDifferences(engine, layout, model);
+  });
+
+  test("take the same SGD steps on the fast path as from their gradients", () => {
+    const batches = [batch, { ...batch, step: 1 }];
+    const [fast, slow, gradient] = [new Float32Array(layout.size), model.slice(), new Float32Array(layout.size)];
+    const losses = batches.map((each) => {
+      const loss = engine.lossAndGradient(slow, each, gradient);
+      gradient.forEach((value, i) => (slow[i] -= 0.125 * value));
+      return loss;
+    });
+    expect(engine.sgd!(model, fast, batches, [0.125, 0.125])).toEqual(losses);
+    expect(largestDifference(fast, slow)).toBe(0);
+  });
+
+  test("predict the same when saved as stock layers", async () => {
+    const [directory, before] = [join(folder, name), liveTensors()];
+    await saveTfjsModel({ ...options, model, directory });
+    expect(liveTensors()).toBe(before);
+    const tf = await loadTensorFlow("wasm");
+    const stored = tf.tensor(data.train.x, [6, ...data.shape]);
+    const inputs = stored.rank === 4 ? stored.transpose([0, 2, 3, 1]) : stored;
+    const logits = ((await loadSaved(directory)).predict(inputs) as typeof inputs).arraySync() as number[][];
+    expect(crossEntropy(logits, data.train.y)).toBeCloseTo(engine.score(model, data.train, batch.rows).loss, 4);
+  });
+});
