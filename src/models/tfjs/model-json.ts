@@ -7,6 +7,7 @@ import { InputError, messageOf, RunError } from "../../shared/errors";
 import { decodeText, readInput } from "../../shared/files";
 import { product } from "../../shared/math";
 import { showShape } from "../layers/plan";
+import { fromKeras, ownName } from "./keras";
 import type { io, LayersModel, Tf } from "./runtime";
 import type { SavedModel } from "./schema";
 
@@ -67,7 +68,10 @@ export function readModelJson(path: string, context: LoadContext): SavedModel {
   });
   const specs = groups.flatMap((group) => group.specs);
   const bytes = new Uint8Array(Buffer.concat(groups.map((group) => group.bytes)));
-  return { topology: JSON.stringify(topology), ...(specs.length > 0 && { weights: { specs, bytes } }) };
+  return {
+    topology: JSON.stringify(fromKeras(path, topology)),
+    ...(specs.length > 0 && { weights: { specs, bytes } }),
+  };
 }
 
 export async function buildSavedModel(tf: Tf, path: string, { topology, weights }: SavedModel): Promise<LayersModel> {
@@ -81,13 +85,16 @@ export async function buildSavedModel(tf: Tf, path: string, { topology, weights 
   if (weights === undefined) return model;
   const values = tf.io.decodeWeights(new Uint8Array(weights.bytes).buffer, weights.specs);
   try {
-    const own = weights.specs.filter(({ group }) => group !== "optimizer");
+    const names = model.weights.map(({ originalName }) => originalName);
+    const own = weights.specs
+      .filter(({ group }) => group !== "optimizer")
+      .map(({ name, shape }) => ({ name: ownName(name, names), shape, value: values[name] }));
     for (const { name, shape } of own) {
       const needed = model.weights.find(({ originalName }) => originalName === name)?.shape as number[] | undefined;
       if (needed === undefined || showShape(needed) === showShape(shape)) continue;
       throw new Error(`${name} has shape ${showShape(shape)}, but its layer needs ${showShape(needed)}`);
     }
-    model.loadWeights(Object.fromEntries(own.map(({ name }) => [name, values[name]])));
+    model.loadWeights(Object.fromEntries(own.map(({ name, value }) => [name, value])));
     return model;
   } catch (error) {
     model.dispose();
