@@ -86,11 +86,13 @@ function readEnds(path: string, nodes: number, context: LoadContext): string[] {
     .map((line, index) => splitLine(line.trim(), index + 1))
     .filter(({ fields }) => fields.length > 0);
   const { body, columns } = findEdges(rows, nodes, warn);
+  // Lines of uneven length are more likely lists of neighbours than edges with weights.
+  const ragged = body.some(({ fields }) => fields.length !== body[0].fields.length);
   const ends: string[] = [];
   for (const { line, fields, spaced } of body) {
     const pair = columns.map((column) => fields[column] ?? "");
-    const ragged = fields.length !== body[0].fields.length;
-    if (pair.includes("") || (spaced && fields.length > 2 && (ragged || !fields.slice(2).every(isNumber)))) {
+    const unclear = fields.length > 2 && (fields.slice(2).every(isNumber) ? ragged : spaced);
+    if (pair.includes("") || unclear) {
       throw new InputError(
         `${path}, line ${line}: expected two nodes but found "${fields.join(" ")}". ` +
           "Write one pair a line, and part names that hold spaces with a comma or a tab.",
