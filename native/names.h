@@ -1,0 +1,13 @@
+// Every kernel, under the name by which TypeScript knows it.
+#pragma once
+
+#define EACH_KERNEL(X)                                                                                       \
+  X(multiply) X(addSparseProduct) X(dots) X(transpose)                                                       \
+  X(fill) X(copyRows) X(addScaled) X(reluForward) X(tanhForward) X(reluBackward) X(tanhBackward) X(add) X(times) \
+  X(maxPool) X(maxPoolBackward) X(meanPool) X(meanPoolBackward)                                              \
+  X(moments) X(normalize) X(normalizeBackward)                                                               \
+  X(embed) X(embedBackward) X(lstmCell) X(lstmCellBackward) X(softmaxLoss)                                   \
+  X(combine) X(addDifferences) X(copy) X(mean) X(dot) X(squaredDistance) X(allFinite)                        \
+  X(interleave) X(deinterleave) X(trackSquares) X(divideByRoot)                                              \
+  X(gather) X(standardize) X(randomMask)                                                                     \
+  X(peak)

@@ -1,0 +1,168 @@
+// Passes over whole buffers, taken by position. src/shared/vectors.ts defines what they compute.
+#pragma once
+#include "call.h"
+#include "simd.h"
+
+// The common length of all the buffers, which must hold floats.
+static size_t common_length(Call *call, size_t fewest) {
+  require(call, call->buffer_count >= fewest);
+  size_t length = buffer_at(call, 0).length;
+  for (size_t k = 0; k < call->buffer_count; k++) whole(call, k, FLOATS, length);
+  return length;
+}
+
+INLINE float *floats_at(const Call *call, size_t index) { return call->buffers[index].data; }
+
+static const float *next_weights(Call *call, size_t count) {
+  require(call, count <= call->words - call->position);
+  if (call->refused) return NULL;
+  call->position += count;
+  return (const float *)call->code + call->position - count;
+}
+
+// Calls `tile` on several vectors at a time, so that each pass over the terms reads whole cache lines.
+enum { TILE = 4 };
+#define EACH_TILE(length, tile, ...)                                                          \
+  do {                                                                                        \
+    size_t i = 0;                                                                             \
+    for (; i + TILE * LANES <= length; i += TILE * LANES) tile(TILE, LANES, i, __VA_ARGS__);  \
+    for (; i < length; i += LANES) tile(1, length - i, i, __VA_ARGS__);                       \
+  } while (0)
+
+INLINE void combine_tile(int vectors, size_t n, size_t i, const Buffer *buffers, size_t terms, const float *weights) {
+  vec totals[TILE];
+  const float *first = (const float *)buffers[1].data + i;
+  UNROLLED for (int v = 0; v < vectors; v++) totals[v] = weights[0] * load(first + v * LANES, n);
+  for (size_t k = 1; k < terms; k++) {
+    const float *term = (const float *)buffers[1 + k].data + i;
+    UNROLLED for (int v = 0; v < vectors; v++) totals[v] += weights[k] * load(term + v * LANES, n);
+  }
+  float *out = (float *)buffers[0].data + i;
+  UNROLLED for (int v = 0; v < vectors; v++) store(out + v * LANES, totals[v], n);
+}
+
+// Buffers: out, then the terms.
+static void combine(Call *call) {
+  size_t length = common_length(call, 2), terms = call->buffer_count - 1;
+  const float *weights = next_weights(call, terms);
+  if (call->refused) return;
+  const Buffer *buffers = call->buffers;
+  EACH_TILE(length, combine_tile, buffers, terms, weights);
+}
+
+INLINE void differences_tile(int vectors, size_t n, size_t i, const Buffer *buffers, size_t terms, const float *weights,
+                             bool has_base) {
+  vec totals[TILE], origins[TILE];
+  const float *base = (const float *)buffers[1].data + i, *origin = (const float *)buffers[2].data + i;
+  UNROLLED for (int v = 0; v < vectors; v++) totals[v] = splat(0), origins[v] = load(origin + v * LANES, n);
+  for (size_t k = 0; k < terms; k++) {
+    const float *term = (const float *)buffers[3 + k].data + i;
+    UNROLLED for (int v = 0; v < vectors; v++) totals[v] += weights[k] * (load(term + v * LANES, n) - origins[v]);
+  }
+  if (has_base) UNROLLED for (int v = 0; v < vectors; v++) totals[v] += load(base + v * LANES, n);
+  float *out = (float *)buffers[0].data + i;
+  UNROLLED for (int v = 0; v < vectors; v++) store(out + v * LANES, totals[v], n);
+}
+
+// Buffers: out, base, origin, then the terms.
+static void addDifferences(Call *call) {
+  size_t length = common_length(call, 3), terms = call->buffer_count - 3;
+  bool has_base = next_word(call);
+  const float *weights = next_weights(call, terms);
+  if (call->refused) return;
+  const Buffer *buffers = call->buffers;
+  EACH_TILE(length, differences_tile, buffers, terms, weights, has_base);
+}
+
+static void copy(Call *call) {
+  size_t length = common_length(call, 2);
+  if (!call->refused && length > 0) memmove(floats_at(call, 0), floats_at(call, 1), length * sizeof(float));
+}
+
+static void mean(Call *call) {
+  enum { BLOCK = 512 };
+  size_t length = common_length(call, 2), terms = call->buffer_count - 1;
+  if (call->refused) return;
+  for (size_t first = 0; first < length; first += BLOCK) {
+    size_t n = least(BLOCK, length - first);
+    double totals[BLOCK] = {0};
+    for (size_t k = 0; k < terms; k++) {
+      const float *term = floats_at(call, 1 + k) + first;
+      for (size_t i = 0; i < n; i++) totals[i] += term[i];
+    }
+    float *out = floats_at(call, 0) + first;
+    for (size_t i = 0; i < n; i++) out[i] = totals[i] / (double)terms;
+  }
+}
+
+INLINE double pair_term(double a, double b, bool distance) { return distance ? (a - b) * (a - b) : a * b; }
+
+INLINE void sum_pairs(Call *call, bool distance) {
+  size_t length = common_length(call, 2), i = 0;
+  if (call->refused) return;
+  const float *a = floats_at(call, 0), *b = floats_at(call, 1);
+  double lanes[16] = {0};
+  for (; i + 16 <= length; i += 16) {
+    _Pragma("GCC unroll 1") for (int lane = 0; lane < 16; lane++) lanes[lane] += pair_term(a[i + lane], b[i + lane], distance);
+  }
+  for (; i < length; i++) lanes[i % 16] += pair_term(a[i], b[i], distance);
+  for (int half = 8; half > 0; half /= 2) {
+    for (int lane = 0; lane < half; lane++) lanes[lane] += lanes[lane + half];
+  }
+  call->result = lanes[0];
+}
+
+static void dot(Call *call) { sum_pairs(call, false); }
+static void squaredDistance(Call *call) { sum_pairs(call, true); }
+
+static void allFinite(Call *call) {
+  size_t length = common_length(call, 1);
+  if (call->refused) return;
+  const float *values = floats_at(call, 0);
+  ivec found = {0};
+  EACH_VECTOR(length, found |= ((ivec)load(values + i, n) & 0x7f800000) == 0x7f800000);
+  call->result = 1;
+  for (int lane = 0; lane < LANES; lane++) call->result = found[lane] ? 0 : call->result;
+}
+
+// Buffers: the whole, its even and its odd coordinates.
+INLINE void move_halves(Call *call, bool joining) {
+  size_t length = buffer_at(call, 0).length, pairs = length / 2;
+  float *all = whole(call, 0, FLOATS, length);
+  float *even = whole(call, 1, FLOATS, length - pairs), *odd = whole(call, 2, FLOATS, pairs);
+  if (call->refused) return;
+  for (size_t i = 0; i < pairs; i++) {
+    if (joining) all[2 * i] = even[i], all[2 * i + 1] = odd[i];
+    else even[i] = all[2 * i], odd[i] = all[2 * i + 1];
+  }
+  if (length % 2 == 0) return;
+  if (joining) all[length - 1] = even[pairs];
+  else even[pairs] = all[length - 1];
+}
+
+static void interleave(Call *call) { move_halves(call, true); }
+static void deinterleave(Call *call) { move_halves(call, false); }
+
+static void trackSquares(Call *call) {
+  size_t length = common_length(call, 2);
+  bool is_signed = next_word(call);
+  float keep = next_float(call), add = next_float(call);
+  if (call->refused) return;
+  float *tracked = floats_at(call, 0);
+  const float *gradient = floats_at(call, 1);
+  EACH_VECTOR(length, {
+    vec v = load(tracked + i, n), g = load(gradient + i, n), square = g * g, change = add * square;
+    if (is_signed) v = choose(v == square, v, choose(v > square, v - change, v + change));
+    else v = keep * v + change;
+    store(tracked + i, v, n);
+  });
+}
+
+static void divideByRoot(Call *call) {
+  size_t length = common_length(call, 3);
+  float scale = next_float(call), epsilon = next_float(call);
+  if (call->refused) return;
+  float *out = floats_at(call, 0);
+  const float *m = floats_at(call, 1), *v = floats_at(call, 2);
+  EACH_VECTOR(length, store(out + i, load(m + i, n) / (scale * root(load(v + i, n)) + epsilon), n));
+}

@@ -1,0 +1,120 @@
+// All that differs between instruction sets. Lanes never mix in a way that depends on how many there are.
+#pragma once
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
+
+#if defined(__AVX512F__)
+#include <immintrin.h>
+#define RUN run_avx512
+#define LANES 16
+#define REGISTERS 32
+#define LANE_NUMBERS 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+#define LOW_HALVES 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23
+#define HIGH_HALVES 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31
+#elif defined(__AVX2__)
+#include <immintrin.h>
+#define RUN run_avx2
+#define LANES 8
+#define REGISTERS 16
+#define LANE_NUMBERS 0, 1, 2, 3, 4, 5, 6, 7
+#define LOW_HALVES 0, 8, 1, 9, 2, 10, 3, 11
+#define HIGH_HALVES 4, 12, 5, 13, 6, 14, 7, 15
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#define RUN run_neon
+#define LANES 4
+#define REGISTERS 32
+#define LANE_NUMBERS 0, 1, 2, 3
+#define LOW_HALVES 0, 4, 1, 5
+#define HIGH_HALVES 2, 6, 3, 7
+#else
+#error "The kernels need AVX-512, AVX2 or NEON."
+#endif
+
+typedef float vec __attribute__((vector_size(4 * LANES)));
+// A comparison gives one of these, with all bits set in the lanes where it holds.
+typedef int32_t ivec __attribute__((vector_size(4 * LANES)));
+typedef uint32_t uvec __attribute__((vector_size(4 * LANES)));
+typedef float unaligned_vec __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+
+#if defined(__clang__)
+#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (ivec){__VA_ARGS__})
+#endif
+
+INLINE size_t least(size_t a, size_t b) { return a < b ? a : b; }
+INLINE vec splat(float value) { return value - (vec){0}; }
+INLINE vec choose(ivec where, vec yes, vec no) { return (vec)((where & (ivec)yes) | (~where & (ivec)no)); }
+// a0 b0 a1 b1 …, from the first or the second half of each.
+INLINE vec zip_low(vec a, vec b) { return SHUFFLE(a, b, LOW_HALVES); }
+INLINE vec zip_high(vec a, vec b) { return SHUFFLE(a, b, HIGH_HALVES); }
+
+#if LANES == 16
+INLINE vec fused(vec a, vec b, vec c) { return _mm512_fmadd_ps(a, b, c); }
+INLINE vec root(vec a) { return _mm512_sqrt_ps(a); }
+INLINE vec load_bytes(const uint8_t *from) {
+  return _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)from)));
+}
+INLINE vec load_some(const float *from, size_t n) { return _mm512_maskz_loadu_ps((1u << n) - 1, from); }
+INLINE void store_some(float *to, vec v, size_t n) { _mm512_mask_storeu_ps(to, (1u << n) - 1, v); }
+#elif LANES == 8
+INLINE __m256i first_lanes(size_t n) { return (__m256i)((ivec){LANE_NUMBERS} < (int32_t)n); }
+INLINE vec fused(vec a, vec b, vec c) { return _mm256_fmadd_ps(a, b, c); }
+INLINE vec root(vec a) { return _mm256_sqrt_ps(a); }
+INLINE vec load_bytes(const uint8_t *from) {
+  return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)from)));
+}
+INLINE vec load_some(const float *from, size_t n) { return _mm256_maskload_ps(from, first_lanes(n)); }
+INLINE void store_some(float *to, vec v, size_t n) { _mm256_maskstore_ps(to, first_lanes(n), v); }
+#else
+INLINE vec fused(vec a, vec b, vec c) { return vfmaq_f32(c, a, b); }
+INLINE vec root(vec a) { return vsqrtq_f32(a); }
+INLINE vec load_bytes(const uint8_t *from) {
+  uint32_t bytes;
+  memcpy(&bytes, from, sizeof bytes);
+  return vcvtq_f32_u32(vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(bytes)))));
+}
+INLINE vec load_some(const float *from, size_t n) {
+  return (vec){n > 0 ? from[0] : 0, n > 1 ? from[1] : 0, n > 2 ? from[2] : 0, 0};
+}
+INLINE void store_some(float *to, vec v, size_t n) {
+  UNROLLED for (size_t i = 0; i < 3; i++) if (i < n) to[i] = v[i];
+}
+#endif
+
+// Keeps a loaded vector in a register, where the compiler would load it again for each use.
+INLINE vec held(vec v) {
+#if LANES > 4
+  __asm__("" : "+v"(v));
+#endif
+  return v;
+}
+
+// These touch the first `n` floats alone, and `load` zeroes the other lanes.
+INLINE vec load(const float *from, size_t n) {
+  if (n >= LANES) return *(const unaligned_vec *)from;
+  return load_some(from, n);
+}
+INLINE void store(float *to, vec v, size_t n) {
+  if (n >= LANES) *(unaligned_vec *)to = v;
+  else store_some(to, v, n);
+}
+
+// Runs the statements for each vector of [0, count), with `i` its start and `n` its number of floats.
+#define EACH_VECTOR(count, ...)                \
+  do {                                         \
+    size_t i = 0;                              \
+    for (; i + LANES <= (count); i += LANES) { \
+      const size_t n = LANES;                  \
+      __VA_ARGS__;                             \
+    }                                          \
+    if (i < (count)) {                         \
+      const size_t n = (count) - i;            \
+      __VA_ARGS__;                             \
+    }                                          \
+  } while (0)

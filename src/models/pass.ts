@@ -1,0 +1,77 @@
+/** Compiles a model and its loss into one program, for one mode and one batch size. */
+import type { Dataset } from "../shared/dataset";
+import { InputError } from "../shared/errors";
+import { addScaled } from "../shared/kernels/elementwise";
+import type { Program } from "../shared/kernels/program";
+import { softmaxLoss } from "../shared/kernels/sequence";
+import type { Layout } from "../shared/layout";
+import { product } from "../shared/math";
+import type { ModelPlan } from "./built-in";
+import { Builder, copyFloats, type Mode } from "./layers/builder";
+import { emitLayers } from "./layers/emit";
+import { placeRegions } from "./layers/memory";
+import { fromTorchOrder } from "./layers/plain";
+
+/** What the engine reads and writes around a run, as offsets into the scratch buffer. */
+export interface Pass {
+  program: Program;
+  /** The length of that buffer. */
+  floats: number;
+  rate: number;
+  input: number;
+  /** One class index a row, or its regression targets. */
+  labels: number;
+  masks: { layer: string; rate: number; start: number; end: number }[];
+  /** The logits, or under regression each output's error. */
+  outputs: number;
+  /** For each row of a classification, as `softmaxLoss` leaves them. */
+  margins: number;
+  sums: number;
+}
+
+const MOST_FLOATS = 2 ** 30;
+
+export function compilePass(plan: ModelPlan, layout: Layout, data: Dataset, mode: Mode, rows: number): Pass {
+  const build = new Builder(layout, mode, rows);
+  const count = rows * data.outputs;
+  const input = build.pinned(rows * product(plan.input), product(plan.input));
+  const [labels, outputs, margins, sums] = [count, count, rows, rows].map((size) => build.pinned(size));
+
+  const startsFlat = plan.layers[0].type === "flatten";
+  const at = startsFlat ? input : fromTorchOrder(build, plan.input, input);
+  const model = emitLayers(build, plan.layers.slice(startsFlat ? 1 : 0), { at, learned: false });
+  const gradients = build.batchOf([data.outputs]);
+  if (data.task === "classification") {
+    build.once(softmaxLoss({ rows, classes: data.outputs, logits: model.output, labels, gradients, margins, sums }));
+    if (mode === "score") build.once(copyFloats(count, outputs, model.output));
+  } else {
+    build.once(
+      addScaled({ count, out: outputs, base: model.output, factor: build.filled(1, -1), x: labels }),
+      addScaled({ count, out: gradients, base: undefined, factor: build.filled(1, 2 / count), x: outputs }),
+    );
+  }
+  if (mode === "gradient" || mode === "sgd") model.backward(gradients);
+
+  const { blocks, floats, offsetOf } = placeRegions(build.regions, build.blocks());
+  if (floats > MOST_FLOATS) {
+    throw new InputError(
+      `A batch of ${rows} rows needs ${Math.ceil(floats / 2 ** 28)} GiB in this model, and the limit is 4. ` +
+        "Lower local.batchSize, or make the model smaller.",
+    );
+  }
+  return {
+    program: { blocks },
+    floats,
+    rate: offsetOf(build.rate),
+    input: offsetOf(input),
+    labels: offsetOf(labels),
+    masks: build.masks.map(({ at, ...mask }) => ({
+      ...mask,
+      start: offsetOf(at),
+      end: offsetOf(at) + rows * at.stride,
+    })),
+    outputs: offsetOf(outputs),
+    margins: offsetOf(margins),
+    sums: offsetOf(sums),
+  };
+}

@@ -1,0 +1,103 @@
+/** Matrix products. Tables of offsets let one kernel serve transposed matrices and convolutions without a copy. */
+import { fma, fround } from "./arithmetic";
+import { defineKernel } from "./program";
+
+/** out = base + factor·(a·b), summed along the inner dimension in order. `out` may be `base`. */
+export const multiply = defineKernel(
+  "multiply",
+  {
+    width: "int",
+    aRows: "table",
+    aInner: "table",
+    bInner: "table",
+    outRows: "table",
+    baseRows: "table",
+    out: "array",
+    base: "optional",
+    factor: "optional",
+    a: "array",
+    b: "array",
+  },
+  ({ width, aRows, aInner, bInner, outRows, baseRows, out, base, factor, a, b }) => {
+    for (let i = 0; i < aRows.length; i++) {
+      for (let j = 0; j < width; j++) {
+        let sum = 0;
+        for (let k = 0; k < aInner.length; k++) sum = fma(a[aRows[i] + aInner[k]], b[bInner[k] + j], sum);
+        if (factor) sum = fround(sum * factor[0]);
+        out[outRows[i] + j] = base ? sum + base[baseRows[i] + j] : sum;
+      }
+    }
+  },
+);
+
+const SPARSE_RUN = 1024;
+
+/**
+ * out += a·b, skipping the zeros of `a`, whose rows lie one after another. A row of `b` or `out` comes in pieces of
+ * `width`. Rows of `out` may overlap: they are added in order, in runs of SPARSE_RUN terms.
+ */
+export const addSparseProduct = defineKernel(
+  "addSparseProduct",
+  {
+    width: "int",
+    bInner: "table",
+    bPieces: "table",
+    outRows: "table",
+    outPieces: "table",
+    out: "array",
+    a: "array",
+    b: "array",
+  },
+  ({ width, bInner, bPieces, outRows, outPieces, out, a, b }) => {
+    const inner = bInner.length;
+    for (let i = 0; i < outRows.length; i++) {
+      for (let first = 0; first < inner; first += SPARSE_RUN) {
+        const kept: number[] = [];
+        for (let k = first; k < inner && k < first + SPARSE_RUN; k++) if (a[i * inner + k] !== 0) kept.push(k);
+        for (let piece = 0; piece < outPieces.length && kept.length > 0; piece++) {
+          for (let j = 0; j < width; j++) {
+            let sum = 0;
+            for (const k of kept) sum = fma(a[i * inner + k], b[bInner[k] + bPieces[piece] + j], sum);
+            out[outRows[i] + outPieces[piece] + j] += sum;
+          }
+        }
+      }
+    }
+  },
+);
+
+/** out = base + x·weightsᵀ, with each dot product padded with zeros and summed over 16 lanes. `out` may be `base`. */
+export const dots = defineKernel(
+  "dots",
+  {
+    rows: "int",
+    outputs: "int",
+    inner: "int",
+    baseStride: "int",
+    out: "array",
+    base: "optional",
+    x: "array",
+    weights: "array",
+  },
+  ({ rows, outputs, inner, baseStride, out, base, x, weights }) => {
+    const lanes = new Float32Array(16);
+    for (let i = 0; i < rows; i++) {
+      for (let j = 0; j < outputs; j++) {
+        lanes.fill(0);
+        for (let k = 0; k < inner; k++) lanes[k & 15] = fma(x[i * inner + k], weights[j * inner + k], lanes[k & 15]);
+        for (let k = inner; k % 16 !== 0; k++) lanes[k & 15] += 0;
+        for (let half = 8; half >= 1; half /= 2) for (let k = 0; k < half; k++) lanes[k] += lanes[k + half];
+        out[i * outputs + j] = base ? lanes[0] + base[i * baseStride + j] : lanes[0];
+      }
+    }
+  },
+);
+
+/** `x` has `rows` and `columns`. */
+export const transpose = defineKernel(
+  "transpose",
+  { rows: "int", columns: "int", out: "array", x: "array" },
+  ({ rows, columns, out, x }) => {
+    for (let i = 0; i < rows; i++) for (let j = 0; j < columns; j++) out[j * rows + i] = x[i * columns + j];
+  },
+);
