@@ -6,7 +6,7 @@ import { RunError } from "../../shared/errors";
 import { uniform, type Random } from "../../shared/random";
 import { registerWasmKernels } from "./wasm-kernels";
 
-export type { io, LayersModel, SymbolicTensor, Tensor, Tensor2D, Tensor4D, Variable } from "@tensorflow/tfjs";
+export type { io, LayersModel, SymbolicTensor, Tensor, Tensor4D, Variable } from "@tensorflow/tfjs";
 export type Tf = typeof tfjs;
 export type BackendName = "native" | "wasm";
 

@@ -1,6 +1,6 @@
 /** The kernels that the wasm backend lacks, gets wrong, or runs slowly. Images are channels-last. */
 import type { backend_util, NamedAttrMap, NamedTensorInfoMap } from "@tensorflow/tfjs";
-import type { Tensor, Tf } from "./runtime";
+import type { Tensor, Tensor4D, Tf } from "./runtime";
 
 type Geometry = backend_util.Conv2DInfo;
 type Shape = [number, number, number, number];
@@ -41,6 +41,10 @@ function eachTap(g: Geometry, visit: (window: number, tap: number, pixel: number
   }
 }
 
+function padImages(images: Tensor, rows: [number, number], columns: [number, number]): Tensor4D {
+  return images.pad([[0, 0], rows, columns, [0, 0]]);
+}
+
 function convolutionKernels(tf: Tf): Record<string, Kernel> {
   const geometry = (input: number[], filter: number[], attrs: Attributes, depthwise: boolean): Geometry => {
     const { strides, dilations = 1, pad, dimRoundingMode: rounding, dataFormat } = attrs;
@@ -56,30 +60,29 @@ function convolutionKernels(tf: Tf): Record<string, Kernel> {
     );
   };
   return {
+    // Both gradients of a convolution are convolutions too, and wasm's forward kernel is its only fast one.
     Conv2DBackpropFilter({ x, dy }, attrs) {
       const g = geometry(x.shape, attrs.filterShape, attrs, false);
-      const [channels, taps, windows] = [g.inChannels, g.filterHeight * g.filterWidth, dy.size / g.outChannels];
-      const image = valuesOf(x);
-      const patches = new Float32Array(windows * taps * channels);
-      eachTap(g, (window, tap, pixel) => {
-        const to = (window * taps + tap) * channels;
-        for (let c = 0; c < channels; c++) patches[to + c] = image[pixel * channels + c];
-      });
-      const byFilter = tf.matMul(dy.reshape([windows, -1]).transpose(), tf.tensor(patches, [windows, taps * channels]));
-      return byFilter.transpose().reshape(attrs.filterShape);
+      const { top, bottom, left, right } = g.padInfo;
+      // Channels and examples swap roles, and the stride becomes a dilation.
+      const images = padImages(x, [top, bottom], [left, right]).transpose<Tensor4D>([3, 1, 2, 0]);
+      const filters = dy.transpose<Tensor4D>([1, 2, 0, 3]);
+      const sums = tf.conv2d(images, filters, 1, "valid", "NHWC", [g.strideHeight, g.strideWidth]);
+      return sums.slice(0, [-1, g.filterHeight, g.filterWidth]).transpose([1, 2, 0, 3]);
     },
     Conv2DBackpropInput({ dy, filter }, attrs) {
       const g = geometry(attrs.inputShape, filter.shape, attrs, false);
-      const [channels, taps] = [g.inChannels, g.filterHeight * g.filterWidth];
-      const patches = valuesOf(
-        tf.matMul(dy.reshape([-1, g.outChannels]), filter.reshape([taps * channels, -1]).transpose()),
+      const { top, left } = g.padInfo;
+      const [height, width] = [g.outHeight * g.strideHeight, g.outWidth * g.strideWidth];
+      const gaps = [0, g.strideHeight - 1, 0, g.strideWidth - 1, 0].map((gap): [number, number] => [0, gap]);
+      const spaced = dy.reshape([-1, 1, g.outWidth, 1, g.outChannels]).pad(gaps);
+      const images = padImages(
+        spaced.reshape([-1, height, width, g.outChannels]),
+        [g.filterHeight - 1, Math.max(0, top + g.inHeight - height)],
+        [g.filterWidth - 1, Math.max(0, left + g.inWidth - width)],
       );
-      const dx = new Float32Array(tf.util.sizeFromShape(g.inShape));
-      eachTap(g, (window, tap, pixel) => {
-        const from = (window * taps + tap) * channels;
-        for (let c = 0; c < channels; c++) dx[pixel * channels + c] += patches[from + c];
-      });
-      return tf.tensor(dx, g.inShape);
+      const mirrored = filter.reverse([0, 1]).transpose<Tensor4D>([0, 1, 3, 2]);
+      return tf.conv2d(images, mirrored, 1, "valid").slice([0, top, left], [-1, g.inHeight, g.inWidth]);
     },
     DepthwiseConv2dNativeBackpropFilter({ x, dy }, attrs) {
       const g = geometry(x.shape, attrs.filterShape, attrs, true);
