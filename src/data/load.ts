@@ -7,7 +7,7 @@ import type { Partition } from "./partition";
 import { partitions } from "./partitions";
 import { buildPartition } from "./partitions/build";
 import type { PartitionDefinition } from "./partitions/define";
-import { prepare } from "./prepare";
+import { prepare, scaleWarning } from "./prepare";
 import type { DataSpec } from "./schema";
 import { sources } from "./sources";
 import type { SourceData, SourceDefinition } from "./sources/define";
@@ -36,6 +36,8 @@ export async function loadData(
   context.signal?.throwIfAborted();
   const source = named<SourceDefinition>(sources, spec.source);
   const { dataset, owners, ...names } = await readSource(source, spec.source, spec.task, context);
+  const warning = spec.normalize === false ? scaleWarning({ dataset, ...names }) : undefined;
+  if (warning) context.warn(warning);
   const random = runStream(context.seed, "validation");
   const protectedClients = spec.partition.type === "natural" ? owners : undefined;
   const { kept, aside } = setAside(range(dataset.train.rows), spec.validation, random, protectedClients);

@@ -4,7 +4,11 @@ import { InputError } from "../shared/errors";
 import { product } from "../shared/math";
 import type { Partition } from "./partition";
 import type { DataSpec } from "./schema";
+import type { SourceData } from "./sources/define";
 import { range } from "./split";
+
+const LARGE_FEATURE = 250;
+const SCALE_SAMPLE = 20_000;
 
 type Statistics = NonNullable<Dataset["normalize"]>;
 
@@ -72,6 +76,16 @@ function checkAugment({ crop }: NonNullable<Dataset["augment"]>, { shape }: Data
         `Give the padding, such as 4, and not the size of the crop.`,
     );
   }
+}
+
+/** Features in the hundreds make plain SGD diverge at usual rates. Rows of whole numbers may be tokens, which are fine. */
+export function scaleWarning({ dataset, featureNames, vocabulary }: Omit<SourceData, "owners">): string | undefined {
+  const { shape, divisor, train } = dataset;
+  if (vocabulary || (train.x instanceof Int32Array && shape.length === 1 && !featureNames)) return undefined;
+  const at = train.x.subarray(0, SCALE_SAMPLE).findIndex((value) => Math.abs(value) / divisor >= LARGE_FEATURE);
+  if (at < 0) return undefined;
+  const feature = featureNames ? `The feature "${featureNames[at % shape[0]]}"` : "A feature";
+  return `${feature} reaches ${Math.round(train.x[at] / divisor)}. If training diverges or stalls, set "data.normalize: true".`;
 }
 
 export function prepare(source: Dataset, { normalize, augment }: DataSpec, partition: Partition): Dataset {

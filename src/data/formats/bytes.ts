@@ -1,6 +1,7 @@
 /** Files as streams of bytes, unpacked if gzipped, so that no reader holds a whole file. */
 import { createHash } from "node:crypto";
 import { createReadStream } from "node:fs";
+import { stat } from "node:fs/promises";
 import { pipeline, Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
 import { codeOf, InputError, messageOf } from "../../shared/errors";
@@ -36,6 +37,10 @@ export async function digestOf(chunks: Chunks, algorithm: "sha256" | "md5"): Pro
 /** Records a file as an input of the run. */
 export async function recordInput(path: string, context: ReadContext): Promise<void> {
   context.dependsOn(path);
+  const stats = await stat(path).catch((error: unknown) => Promise.reject(unreadable(path, error)));
+  if (!stats.isFile() && !stats.isDirectory()) {
+    throw new InputError(`${path}: this is a pipe or a device, and data is read more than once. Save it as a file.`);
+  }
   context.checksum(path, await digestOf(rawChunks(path, context.signal), "sha256"));
 }
 
@@ -44,9 +49,9 @@ export async function* unpacked(chunks: Chunks, where: string): AsyncGenerator<B
   const reader = new ByteReader(chunks);
   try {
     const head = await reader.peek(3);
-    if (head[0] !== 0x1f || head[1] !== 0x8b || head[2] !== 8) return yield* reader.rest();
+    if (head[0] !== 0x1f || head[1] !== 0x8b || head[2] !== 8) yield* reader.rest();
     // A failure also ends the iteration, which reports it.
-    yield* pipeline(Readable.from(reader.rest()), createGunzip({ chunkSize: CHUNK_BYTES }), () => {});
+    else yield* pipeline(Readable.from(reader.rest()), createGunzip({ chunkSize: CHUNK_BYTES }), () => {});
   } catch (error) {
     throw codeOf(error)?.startsWith("Z_") ? damaged(where, messageOf(error)) : error;
   } finally {

@@ -1,3 +1,4 @@
+import { file } from "./file";
 import { broadcast, contiguous, iid, logNormal, natural, powerLaw, roundRobin } from "./plain";
 import { dirichlet, resample, shards } from "./skewed";
 
@@ -12,4 +13,5 @@ export const partitions = [
   powerLaw,
   logNormal,
   resample,
+  file,
 ] as const;

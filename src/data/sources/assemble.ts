@@ -1,8 +1,10 @@
 /** The steps that all sources share once their files are read: check, number the labels, and split off a test set. */
+import { createHash } from "node:crypto";
 import { z } from "zod";
 import type { Examples } from "../../shared/dataset";
 import { InputError } from "../../shared/errors";
 import { product } from "../../shared/math";
+import { bytesOf } from "../../shared/memory";
 import { runStream } from "../../shared/random";
 import { count, fraction, type Options, positive, wholeNumber } from "../../shared/schema";
 import { allocateLike, asFloats, transposeBlocks } from "../formats/tensor";
@@ -79,6 +81,9 @@ function arrange({ where, shape: stored, x }: Part, options: ExampleOptions): nu
   return [shape[2], shape[0], shape[1]];
 }
 
+/** Bytes, unless they are all 0 or 1 and so are scaled already. */
+const arePixels = ({ x }: Part): boolean => x instanceof Uint8Array && x.some((value) => value > 1);
+
 function targetsPerRow({ where, rows, labels }: Part, task: ReadContext["task"]): number {
   const width = labels.values.length / rows;
   if (task === "regression" || width === 1) return width;
@@ -134,15 +139,14 @@ export function assemble(
         `but in ${train.where} it has ${show(train.shape)} and ${targets}. Prepare both in the same way.`,
     );
   }
-  const areBytes = ({ x }: Part): boolean => x.BYTES_PER_ELEMENT === 1;
   const mixed = test !== undefined && test.x.constructor !== train.x.constructor;
-  if (mixed && shape.length === 3 && options.divisor === undefined && areBytes(train) !== areBytes(test)) {
+  if (mixed && shape.length === 3 && options.divisor === undefined && arePixels(train) !== arePixels(test)) {
     throw new InputError(
       `${test.where}: only one of the training and the test images are bytes, so their scales may differ. ` +
         `Save both with one type, or set data.source.divisor.`,
     );
   }
-  const divisor = options.divisor ?? (shape.length === 3 && areBytes(train) ? 255 : 1);
+  const divisor = options.divisor ?? (shape.length === 3 && arePixels(train) ? 255 : 1);
   const classes = task === "classification" ? findClasses(train.labels, options.classes, context) : undefined;
   const examples = ({ where, rows, x, labels }: Part): Examples => ({
     rows,
@@ -156,4 +160,15 @@ export function assemble(
     : splitOffTest(examples(train), named, options);
   const dataset = { task, shape, outputs: classes?.count ?? targets, divisor, ...parts };
   return { dataset, owners, classNames: classes?.names };
+}
+
+/** A checksum for data that has no single file behind it. */
+export function contentDigest({ dataset, owners }: SourceData): string {
+  const { shape, train, test } = dataset;
+  const hash = createHash("sha256").update(JSON.stringify([shape, train.rows, test.rows]));
+  for (const values of [train.x, train.y, test.x, test.y, ...(owners ? [owners.of] : [])]) {
+    // One update takes less than 2 GiB.
+    for (let at = 0; at < values.length; at += 2 ** 26) hash.update(bytesOf(values.subarray(at, at + 2 ** 26)));
+  }
+  return hash.digest("hex");
 }

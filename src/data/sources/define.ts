@@ -32,7 +32,7 @@ export interface ReadContext extends Omit<LoadContext, "seed"> {
 export interface SourceDefinition<Name extends string = string, Shape extends z.ZodRawShape = z.ZodRawShape> {
   name: Name;
   options: Shape;
-  read(options: z.output<Options<Shape>>, context: ReadContext): Promise<SourceData>;
+  read(options: z.output<Options<Shape>>, context: ReadContext): SourceData | Promise<SourceData>;
 }
 
 export function defineSource<const Name extends string, Shape extends z.ZodRawShape>(

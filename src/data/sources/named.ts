@@ -1,33 +1,160 @@
+/** Data sets that are asked for by name. Addresses and checksums are those that torchvision and their authors give. */
 import { existsSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
+import { z } from "zod";
 import { packageRoot } from "../../shared/files";
-import { digestOf, fileChunks } from "../formats/bytes";
+import { cacheFolder, obtain, type Published } from "../download";
+import { type Chunks, damaged, fileChunks, unpacked } from "../formats/bytes";
 import { readIdx } from "../formats/idx";
-import { assemble, type Part } from "./assemble";
+import { tarEntries } from "../formats/tar";
+import { transposeBlocks } from "../formats/tensor";
+import { withZip } from "../formats/zip";
+import { assemble, contentDigest, type Part } from "./assemble";
+import { type Batch, cifarPart } from "./cifar";
 import { defineSource, type ReadContext, type SourceData } from "./define";
 import { partFrom } from "./tensors";
 
-const FOLDERS = {
-  "fashion-mnist-small": join(packageRoot, "datasets", "fashion-mnist-small"),
-  "fashion-mnist": "/usr/share/datasets/fashion-mnist",
+const SMALL = { name: "fashion-mnist-small", folder: join(packageRoot, "datasets", "fashion-mnist-small") };
+
+/** `installed` is where a system package puts the same data. */
+type NamedSet = Published & { installed?: string };
+
+const FASHION_MNIST: NamedSet = {
+  name: "fashion-mnist",
+  address: "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/",
+  installed: "/usr/share/datasets/fashion-mnist",
+  files: {
+    "train-images-idx3-ubyte.gz": "8d4fb7e6c68d591d4c3dfef9ec88bf0d",
+    "train-labels-idx1-ubyte.gz": "25c81989df183df01b3e8a0aad5dffbe",
+    "t10k-images-idx3-ubyte.gz": "bef4ecab320f06d8554ea6380940ec79",
+    "t10k-labels-idx1-ubyte.gz": "bb300cfdad3c16e7a12a480ee83cd310",
+  },
 };
 
-async function read(name: keyof typeof FOLDERS, context: ReadContext): Promise<SourceData> {
-  const path = (file: string): string => join(FOLDERS[name], `${file}-ubyte.gz`);
-  const part = async (prefix: string): Promise<Part> =>
-    partFrom(
-      await readIdx(fileChunks(path(`${prefix}-images-idx3`)), name, "features"),
-      await readIdx(fileChunks(path(`${prefix}-labels-idx1`)), name, "exact"),
-    );
-  context.checksum(name, await digestOf(fileChunks(path("train-labels-idx1")), "sha256"));
-  return assemble(await part("train"), await part("t10k"), {}, context);
+const MNIST: NamedSet = {
+  name: "mnist",
+  address: "https://ossci-datasets.s3.amazonaws.com/mnist/",
+  files: {
+    "train-images-idx3-ubyte.gz": "f68b3c2dcbeaaa9fbdd348bbdeb94873",
+    "train-labels-idx1-ubyte.gz": "d53e105ee54ea40749a09fcbcd1e9432",
+    "t10k-images-idx3-ubyte.gz": "9fb629c4189551a2d022fa330f9573f3",
+    "t10k-labels-idx1-ubyte.gz": "ec29112dd5afa0611ce80d1b7f02629c",
+  },
+};
+
+const CIFAR10: NamedSet = {
+  name: "cifar10",
+  address: "https://www.cs.toronto.edu/~kriz/",
+  files: { "cifar-10-binary.tar.gz": "c32a1d4ab5d03f1284b67883e8d87530" },
+};
+
+const EMNIST: NamedSet = {
+  name: "emnist",
+  address: "https://biometrics.nist.gov/cs_links/EMNIST/",
+  files: { "gzip.zip": "58c8d27c78d21e728a6bc7b3cc06412e" },
+};
+
+function whereKept({ name, files, installed }: NamedSet): string | undefined {
+  return [cacheFolder(name), installed].find(
+    (folder) => folder !== undefined && Object.keys(files).every((file) => existsSync(join(folder, file))),
+  );
+}
+
+async function locate(set: NamedSet, context: ReadContext): Promise<string> {
+  const kept = whereKept(set);
+  const folder = kept !== undefined && kept === set.installed ? kept : await obtain(set, context);
+  for (const file of Object.keys(set.files)) context.dependsOn(join(folder, file));
+  return folder;
+}
+
+/** The checksum is of the contents, because the same images come in differently packed files. */
+function finish(name: string, train: Part, test: Part, context: ReadContext): SourceData {
+  const data = assemble(train, test, { divisor: 255 }, context);
+  context.checksum(name, contentDigest(data));
+  return data;
+}
+
+async function idxPart(prefix: string, open: (file: string) => [chunks: Chunks, where: string]): Promise<Part> {
+  return partFrom(
+    await readIdx(...open(`${prefix}-images-idx3-ubyte.gz`), "features"),
+    await readIdx(...open(`${prefix}-labels-idx1-ubyte.gz`), "exact"),
+  );
+}
+
+async function readMnistLayout(name: string, folder: string, context: ReadContext): Promise<SourceData> {
+  const part = (prefix: string): Promise<Part> =>
+    idxPart(prefix, (file) => [fileChunks(join(folder, file), context.signal), join(folder, file)]);
+  return finish(name, await part("train"), await part("t10k"), context);
+}
+
+async function readCifar10(context: ReadContext): Promise<SourceData> {
+  const path = join(await locate(CIFAR10, context), "cifar-10-binary.tar.gz");
+  const entries = new Map<string, Buffer>();
+  for await (const { name, bytes } of tarEntries(fileChunks(path, context.signal), path)) {
+    entries.set(basename(name), bytes);
+  }
+  const batch = (name: string): Batch => {
+    const bytes = entries.get(name);
+    if (!bytes) throw damaged(path, `it lacks ${name}`);
+    return { name: `${path}, ${name}`, bytes };
+  };
+  const train = [1, 2, 3, 4, 5].map((number) => batch(`data_batch_${number}.bin`));
+  return finish("cifar10", cifarPart(train, "cifar10"), cifarPart([batch("test_batch.bin")], "cifar10"), context);
+}
+
+async function readEmnist(split: string, context: ReadContext): Promise<SourceData> {
+  const path = join(await locate(EMNIST, context), "gzip.zip");
+  return withZip(path, context.signal, async (archive) => {
+    const part = async (role: string): Promise<Part> => {
+      const images = await idxPart(`gzip/emnist-${split}-${role}`, (file) => {
+        const chunks = archive.get(file);
+        if (!chunks) throw damaged(path, `it lacks ${file}`);
+        return [unpacked(chunks(), `${path}, ${file}`), `${path}, ${file}`];
+      });
+      // EMNIST stores its images column by column.
+      transposeBlocks(images.x, 28, 28);
+      return images;
+    };
+    return finish(`emnist/${split}`, await part("train"), await part("test"), context);
+  });
 }
 
 export const namedSources = [
-  defineSource({ name: "fashion-mnist-small", options: {}, read: (_, c) => read("fashion-mnist-small", c) }),
-  defineSource({ name: "fashion-mnist", options: {}, read: (_, c) => read("fashion-mnist", c) }),
+  defineSource({
+    name: "fashion-mnist-small",
+    options: {},
+    read: (_, context) => readMnistLayout(SMALL.name, SMALL.folder, context),
+  }),
+  defineSource({
+    name: "fashion-mnist",
+    options: {},
+    read: async (_, context) => readMnistLayout(FASHION_MNIST.name, await locate(FASHION_MNIST, context), context),
+  }),
+  defineSource({
+    name: "mnist",
+    options: {},
+    read: async (_, context) => readMnistLayout(MNIST.name, await locate(MNIST, context), context),
+  }),
+  defineSource({ name: "cifar10", options: {}, read: (_, context) => readCifar10(context) }),
+  defineSource({
+    name: "emnist",
+    options: {
+      split: z
+        .enum(["balanced", "byclass", "bymerge", "digits", "letters", "mnist"])
+        .default("balanced")
+        .describe("Which of EMNIST's six data sets to use."),
+    },
+    read: ({ split }, context) => readEmnist(split, context),
+  }),
 ] as const;
 
+/** For a set that is not available, `location` is the folder that a download would go to. */
 export function datasetStatus(): { name: string; available: boolean; location: string }[] {
-  return Object.entries(FOLDERS).map(([name, location]) => ({ name, available: existsSync(location), location }));
+  return [
+    { name: SMALL.name, available: existsSync(SMALL.folder), location: SMALL.folder },
+    ...[FASHION_MNIST, MNIST, CIFAR10, EMNIST].map((set) => {
+      const kept = whereKept(set);
+      return { name: set.name, available: kept !== undefined, location: kept ?? cacheFolder(set.name) };
+    }),
+  ];
 }

@@ -2,6 +2,7 @@
 import { statSync } from "node:fs";
 import type { LoadContext } from "../../shared/context";
 import type { Dataset } from "../../shared/dataset";
+import { cacheFolder } from "../download";
 import type { SourceData, SourceDefinition } from "./define";
 
 const MAX_ENTRIES = 4;
@@ -20,6 +21,9 @@ interface Entry {
 const entries = new Map<string, Entry>();
 /** Reads under way, so that runs which start together read a source once. */
 const reading = new Map<string, Promise<unknown>>();
+
+/** The cache folder is part of the key because it decides what a data set's name means. */
+const keyOf = (options: object, task: string): string => JSON.stringify([options, task, cacheFolder("")]);
 
 function stampOf(path: string): string {
   try {
@@ -89,7 +93,7 @@ export async function readSource(
 ): Promise<SourceData> {
   const readAgain = (): Promise<Entry> => read(source, options, task, context);
   // A caller's own arrays can change without a trace.
-  const entry = await (source.name === "arrays" ? readAgain() : recall(JSON.stringify([options, task]), readAgain));
+  const entry = await (source.name === "arrays" ? readAgain() : recall(keyOf(options, task), readAgain));
   for (const [name, sha256] of entry.checksums) context.checksum(name, sha256);
   for (const message of entry.warnings) context.warn(message);
   return entry.data;

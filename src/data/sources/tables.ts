@@ -1,45 +1,94 @@
+/** Sources with named columns: CSV and TSV, JSON Lines and Parquet. */
 import { z } from "zod";
-import { parse } from "csv-parse/sync";
 import { InputError } from "../../shared/errors";
-import { decodeText, readInput } from "../../shared/files";
-import { sharedFrom } from "../../shared/memory";
-import { filePath } from "../../shared/schema";
-import { Dictionary } from "../formats/dictionary";
-import { assemble, exampleOptions, type Part } from "./assemble";
-import { defineSource } from "./define";
+import { recordInput } from "../formats/bytes";
+import { openCsv } from "../formats/csv";
+import { type ImageDecoder, loadImageDecoder } from "../formats/image";
+import { openJsonLines } from "../formats/jsonl";
+import { openParquet } from "../formats/parquet";
+import type { Table } from "../formats/table";
+import { chooseFeatures } from "../tables/columns";
+import { fillMissing, spreadCategories } from "../tables/encode";
+import { namesIn, type TableOptions, tableOptions } from "../tables/options";
+import { type Plan, readRows } from "../tables/rows";
+import { assemble } from "./assemble";
+import { defineSource, type ReadContext, type SourceData } from "./define";
+import { listFiles } from "./files";
 
-export const csv = defineSource({
-  name: "csv",
-  options: {
-    train: filePath.describe("The training file."),
-    test: filePath.optional().describe("The test file."),
-    label: z.string().describe("The column to predict."),
-    client: z.string().optional().describe("The column that names each row's client."),
-    ...exampleOptions,
+interface Format {
+  /** Of the files to take from a folder. */
+  ending: RegExp;
+  open(path: string): Promise<Table>;
+  decodeImage?: ImageDecoder;
+}
+
+async function readTables(format: Format, options: TableOptions, context: ReadContext): Promise<SourceData> {
+  const files = listFiles(options, format.ending, context);
+  const openAll = async (paths: string[]): Promise<Table[]> => {
+    const tables: Table[] = [];
+    for (const path of paths) {
+      await recordInput(path, context);
+      tables.push(await format.open(path));
+    }
+    return tables;
+  };
+  const tables = await openAll(files.train);
+  const features = chooseFeatures(tables[0], options, context);
+  const plan: Plan = { features, options, decodeImage: format.decodeImage, settled: false };
+  const train = await readRows(tables, "train", plan, context);
+  const test = files.test && (await readRows(await openAll(files.test), "test", plan, context));
+
+  const category = features.find(({ kind }) => kind === "category");
+  if (category && (options.shape || options.divisor)) {
+    throw new InputError(`${train.where}: shape and divisor need numbers, and "${category.name}" holds categories.`);
+  }
+  const isImage = features[0].kind === "image";
+  const data = assemble(train, test, isImage ? { divisor: 255, ...options, channels: "first" } : options, context);
+  const { missing } = options;
+  if (missing === "mean" || missing === "zero") fillMissing(data.dataset, features, missing, train.where);
+  const isOneArray = data.dataset.shape.length > 1 || (features.length === 1 && features[0].shape.length > 0);
+  return isOneArray ? data : { ...data, ...spreadCategories(data.dataset, features, train.where, context) };
+}
+
+const csvOptions = {
+  ...tableOptions,
+  header: z.boolean().default(true).describe("Whether a line names the columns. If not, they are numbered from 0."),
+  delimiter: z
+    .string()
+    .regex(/^[^"\r\n]$/, `give one character. Write a tab as "\\t", in double quotes.`)
+    .optional()
+    .describe("What separates fields. If unset, whichever of comma, semicolon, tab and bar the header has."),
+  decimal: z.enum([".", ","]).optional().describe("The decimal mark. If unset, the one that the numbers show."),
+};
+
+const delimited = <const Name extends string>(name: Name) =>
+  defineSource({
+    name,
+    options: csvOptions,
+    read(options, context) {
+      const [label] = namesIn(options.label);
+      const open = (path: string): Promise<Table> => openCsv(path, { ...options, label }, context.signal);
+      return readTables({ ending: /\.[ct]sv(\.gz)?$/i, open }, options, context);
+    },
+  });
+
+export const csv = delimited("csv");
+export const tsv = delimited("tsv");
+
+export const jsonl = defineSource({
+  name: "jsonl",
+  options: tableOptions,
+  read(options, context) {
+    const open = (path: string): Promise<Table> => openJsonLines(path, context.signal);
+    return readTables({ ending: /\.(jsonl|ndjson)(\.gz)?$/i, open }, options, context);
   },
-  read(spec, context) {
-    const part = (where: string): Part => {
-      context.dependsOn(where);
-      const [header, ...rows] = parse(decodeText(readInput(where, context)), { skip_empty_lines: true });
-      const label = header.indexOf(spec.label);
-      const client = header.indexOf(spec.client ?? "");
-      if (label < 0) throw new InputError(`${where}: there is no column "${spec.label}".`);
-      const x = rows.flatMap((row) => row.filter((_, i) => i !== label && i !== client).map(Number));
-      if (x.some(Number.isNaN)) throw new InputError(`${where}: features must be numbers.`);
-      const place = (row: number): string => `${where}, line ${row + 2}`;
-      const ids = new Dictionary();
-      return {
-        where,
-        rows: rows.length,
-        shape: [x.length / rows.length],
-        x: sharedFrom(Float32Array, x),
-        labels: { values: Float64Array.from(rows, (row) => Number(row[label])), place },
-        clients:
-          client < 0
-            ? undefined
-            : { values: Int32Array.from(rows, (row) => ids.codeOf(row[client])), names: ids.names, place },
-      };
-    };
-    return Promise.resolve(assemble(part(spec.train), spec.test ? part(spec.test) : undefined, spec, context));
+});
+
+export const parquet = defineSource({
+  name: "parquet",
+  options: tableOptions,
+  async read(options, context) {
+    const open = (path: string): Promise<Table> => openParquet(path, context.signal);
+    return readTables({ ending: /\.parquet$/i, open, decodeImage: await loadImageDecoder() }, options, context);
   },
 });

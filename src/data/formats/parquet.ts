@@ -1,0 +1,102 @@
+/** Parquet, read one row group at a time. */
+import { closeSync, openSync, readSync, statSync } from "node:fs";
+import type * as Hyparquet from "hyparquet";
+import type * as Compressors from "hyparquet-compressors";
+import { InputError, messageOf } from "../../shared/errors";
+import { damaged } from "./bytes";
+import { isRecord } from "./jsonl";
+import { PLAIN } from "./numbers";
+import type { Table } from "./table";
+
+type Library = typeof Hyparquet & typeof Compressors;
+
+let library: Library | undefined;
+
+/** Both packages are ES modules only. jiti compiles them for CommonJS, which also works under jest. */
+async function loadLibrary(): Promise<Library> {
+  const { createJiti } = await import("jiti");
+  const load = createJiti(__filename, { transformModules: ["hyparquet", "hyparquet-compressors", "hysnappy"] });
+  return (library ??= {
+    ...(load("hyparquet") as typeof Hyparquet),
+    ...(load("hyparquet-compressors") as typeof Compressors),
+  });
+}
+
+function bufferOf(path: string): Hyparquet.AsyncBuffer {
+  const byteLength = statSync(path).size;
+  return {
+    byteLength,
+    slice(start, end = byteLength) {
+      if (start < 0 || end > byteLength) throw new Error("it points outside itself");
+      const bytes = new Uint8Array(end - start);
+      const file = openSync(path, "r");
+      try {
+        readSync(file, bytes, 0, bytes.length, start);
+      } finally {
+        closeSync(file);
+      }
+      return bytes.buffer;
+    },
+  };
+}
+
+function pandasIndex({ key_value_metadata: entries }: Hyparquet.FileMetaData): string[] {
+  const notes: unknown = JSON.parse(entries?.find(({ key }) => key === "pandas")?.value ?? "{}");
+  const index = isRecord(notes) && Array.isArray(notes.index_columns) ? (notes.index_columns as unknown[]) : [];
+  return index.filter((name) => typeof name === "string");
+}
+
+export async function openParquet(path: string, signal?: AbortSignal): Promise<Table> {
+  const { parquetMetadataAsync, parquetSchema, parquetRead, compressors } = await loadLibrary();
+  const file = bufferOf(path);
+  let metadata: Hyparquet.FileMetaData;
+  let columns: string[];
+  let indexColumns: string[];
+  try {
+    metadata = await parquetMetadataAsync(file);
+    columns = parquetSchema(metadata).children.map(({ element }) => element.name);
+    indexColumns = pandasIndex(metadata);
+  } catch (error) {
+    throw new InputError(
+      `${path}: this is not a Parquet file, or it is cut short (${messageOf(error)}). ` +
+        `If it came through Git, run "git lfs pull".`,
+    );
+  }
+
+  async function readRows(names: string[], rowStart: number, rowEnd: number): Promise<unknown[][]> {
+    let rows: unknown[][] = [];
+    const onComplete = (read: unknown[][]): void => void (rows = read);
+    try {
+      // Without utf8, only columns marked as text are decoded, and images stay bytes.
+      await parquetRead({ file, metadata, compressors, columns: names, rowStart, rowEnd, utf8: false, onComplete });
+    } catch (error) {
+      throw damaged(`${path}, rows ${rowStart + 1} to ${rowEnd}`, messageOf(error));
+    }
+    if (rows.length !== rowEnd - rowStart) throw damaged(path, `rows are missing after row ${rowStart}`);
+    return rows;
+  }
+
+  const groups = metadata.row_groups.map((group) => Number(group.num_rows)).filter((rows) => rows > 0);
+  return {
+    path,
+    columns,
+    indexColumns,
+    maxRows: groups.reduce((sum, rows) => sum + rows, 0),
+    unit: "row",
+    notation: PLAIN,
+    async scan(wanted, visit) {
+      const names = wanted.map((index) => columns[index]);
+      const cells = new Array<unknown>(columns.length);
+      let done = 0;
+      for (const size of groups) {
+        // Lets an interrupt through, since the reads are synchronous.
+        await new Promise(setImmediate);
+        signal?.throwIfAborted();
+        for (const row of await readRows(names, done, done + size)) {
+          for (let i = 0; i < wanted.length; i++) cells[wanted[i]] = row[i];
+          visit(cells, ++done);
+        }
+      }
+    },
+  };
+}

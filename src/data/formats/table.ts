@@ -1,0 +1,45 @@
+/** What CSV, JSON Lines and Parquet files have in common: named columns, and rows of cells. */
+import { InputError, suggest } from "../../shared/errors";
+import type { Notation } from "./numbers";
+
+export interface Table {
+  path: string;
+  columns: string[];
+  /** Columns that hold row labels, such as a pandas index. */
+  indexColumns?: string[];
+  maxRows: number;
+  /** What a position in this file is called. */
+  unit: "line" | "row";
+  notation: Notation;
+  /** Calls `visit` for each row. Cells outside the `wanted` columns may be left out. */
+  scan(wanted: number[], visit: (cells: unknown[], position: number) => void): Promise<void>;
+}
+
+/** Names that differ only in letter case, spacing, or the kind of gap between words have one form. */
+export function looseName(name: string): string {
+  return name
+    .normalize("NFKC")
+    .replace(/[\u200b\ufeff]/g, "")
+    .trim()
+    .toLowerCase()
+    .replace(/[\s_-]+/g, " ");
+}
+
+/** Returns a function that finds a column by its name. `role` completes a sentence on why it is needed. */
+export function columnFinder({ path, columns }: Table): (name: string, role: string) => number {
+  const byName = new Map<string, number[]>();
+  columns.forEach((column, index) => {
+    const name = looseName(column);
+    byName.set(name, [...(byName.get(name)?.slice(-100) ?? []), index]);
+  });
+  return (name, role) => {
+    const similar = byName.get(looseName(name)) ?? [];
+    const matches = similar.length > 1 ? similar.filter((index) => columns[index].trim() === name.trim()) : similar;
+    if (matches.length === 1) return matches[0];
+    throw new InputError(
+      similar.length > 1
+        ? `${path}: ${similar.length} columns are called "${name}". Rename all but one.`
+        : `${path}: there is no column "${name}", ${role}. ${suggest(name, columns.filter(Boolean))}`,
+    );
+  };
+}

@@ -1,0 +1,30 @@
+/** Text as examples for next-character prediction. */
+import type { Examples } from "../../shared/dataset";
+import { InputError } from "../../shared/errors";
+import { allocate } from "../limits";
+import type { ReadContext } from "./define";
+
+/** The distinct characters in order of code point, so that no locale changes a token. */
+export function vocabularyOf(texts: Iterable<string>): string[] {
+  const seen = new Set<string>();
+  for (const text of texts) for (const character of text) seen.add(character);
+  return [...seen].sort((a, b) => Buffer.compare(Buffer.from(a), Buffer.from(b)));
+}
+
+export function tokenizer(vocabulary: string[]): (text: string) => Int32Array {
+  const tokens = new Map(vocabulary.map((character, token) => [character, token]));
+  return (text) => {
+    const result = new Int32Array(text.length);
+    let length = 0;
+    for (const character of text) result[length++] = tokens.get(character) ?? 0;
+    return result.subarray(0, length);
+  };
+}
+
+export function allocateTokens(vocabulary: string[], length: number, where: string): Examples["x"] {
+  return vocabulary.length <= 256 ? allocate(Uint8Array, length, where) : allocate(Int32Array, length, where);
+}
+
+export function requireClassification({ task }: ReadContext, where: string): void {
+  if (task !== "classification") throw new InputError(`${where}: characters are classes. Remove "task: ${task}".`);
+}
