@@ -1,0 +1,240 @@
+import { join } from "node:path";
+import fc from "fast-check";
+import { z } from "zod";
+import {
+  clientName,
+  dataSchema,
+  dataSchemaWith,
+  definePartition,
+  heldOutOf,
+  loadData,
+  partitionSummary,
+  rowsOf,
+  sizeOf,
+  writePartition,
+} from "../../src/data";
+import { ascending, counting, listener, listsOf, load, refusal, scratch, upTo, write } from "./helpers";
+
+const RANDOM = [
+  "iid",
+  "shards",
+  "power-law",
+  "log-normal",
+  { type: "power-law", alpha: 0.001 },
+  { type: "dirichlet", alpha: 0.001 },
+  { type: "dirichlet", alpha: 10 },
+  { type: "dirichlet", alpha: 0.001, equalSizes: false },
+  { type: "dirichlet", alpha: 1, equalSizes: false },
+];
+
+const shared = async (partition, rows, clients, seed = 1) =>
+  listsOf((await load({ source: counting(rows), partition }, clients, seed)).partition);
+
+const mean = (values) => values.reduce((a, b) => a + b) / values.length;
+
+/** The chance that two of a client's rows have one label: (α + 1) / (Kα + 1) under a symmetric Dirichlet. */
+function sameLabelChance(rows) {
+  const counts = new Array(10).fill(0);
+  for (const row of rows) counts[row % 10]++;
+  return counts.reduce((sum, count) => sum + count * (count - 1), 0) / (rows.length * (rows.length - 1));
+}
+
+describe("a partition that divides the rows", () => {
+  test.each([...RANDOM, "contiguous", "round-robin"])(
+    "%j uses each row once, and leaves no client empty",
+    (partition) =>
+      fc.assert(
+        fc.asyncProperty(
+          fc.record({ clients: fc.integer({ min: 1, max: 12 }), spare: fc.nat(60), unseen: fc.nat(2), seed: fc.nat() }),
+          fc.constantFrom(0, 0.3, 0.99),
+          async ({ clients, spare, unseen, seed }, holdout) => {
+            const rows = 3 * (clients + unseen) + spare;
+            const data = { source: counting(rows), partition, holdout, validation: 0.1, unseenClients: unseen };
+            const loaded = await load(data, clients, seed);
+            const lists = listsOf(loaded.partition);
+            expect(lists).toHaveLength(clients + unseen);
+            expect(lists.map((_, client) => sizeOf(loaded.partition, client))).toEqual(
+              lists.map((list) => list.length),
+            );
+            expect(lists.filter((list) => list.length === 0)).toEqual([]);
+            expect(lists).toEqual(lists.map(ascending));
+            const all = [...lists.flat(), ...listsOf(loaded.partition, heldOutOf).flat(), ...loaded.validation];
+            expect(ascending(all)).toEqual(upTo(rows));
+          },
+        ),
+        { seed: 1, numRuns: 12 },
+      ),
+  );
+
+  test.each(RANDOM)("%j follows the seed", async (partition) => {
+    expect(await shared(partition, 100, 5, 1)).toEqual(await shared(partition, 100, 5, 1));
+    expect(await shared(partition, 100, 5, 1)).not.toEqual(await shared(partition, 100, 5, 2));
+  });
+
+  test("contiguous and round-robin keep to file order, with no extra short client", async () => {
+    expect((await shared("contiguous", 7, 3)).join(" ")).toBe("0,1,2 3,4 5,6");
+    expect((await shared("round-robin", 7, 3)).join(" ")).toBe("0,3,6 1,4 2,5");
+  });
+
+  test("one shard for each of 16 clients holds one or two of ten classes", async () => {
+    const lists = await shared({ type: "shards", perClient: 1 }, 800, 16);
+    // Of the 9 borders between classes, only the middle one is also a border between shards.
+    expect(ascending(lists.map((rows) => new Set(rows.map((row) => row % 10)).size)).join("")).toBe("1111111122222222");
+  });
+
+  test("power-law sizes fall as one over the rank, after a row each", async () => {
+    const lists = await shared("power-law", 4 + 250, 4);
+    expect(ascending(lists.map((rows) => rows.length))).toEqual([31, 41, 61, 121]);
+  });
+
+  test("log-normal sizes have the stated spread", async () => {
+    const logs = (await shared({ type: "log-normal", sigma: 0.5 }, 20000, 400)).map((rows) => Math.log(rows.length));
+    expect(Math.sqrt(mean(logs.map((log) => log * log)) - mean(logs) ** 2)).toBeCloseTo(0.5, 1);
+  });
+
+  test.each([0.1, 2])("Dirichlet label mixes have the concentration %d", async (alpha) => {
+    const lists = await shared({ type: "dirichlet", alpha }, 10000, 1000);
+    expect(mean(lists.map(sameLabelChance)) / ((alpha + 1) / (10 * alpha + 1))).toBeCloseTo(1.02, 0.8);
+  });
+
+  test.each([true, false])("Dirichlet at 0.001 fills 5,000 clients (equal sizes: %s)", async (equalSizes) => {
+    const partition = { type: "dirichlet", alpha: 0.001, equalSizes };
+    const { sizes, labelSkew } = partitionSummary(await load({ source: counting(10000), partition }, 5000), 1);
+    expect(sizes.min).toBe(equalSizes ? 2 : 1);
+    expect(labelSkew).toBeGreaterThan(0.89);
+  });
+});
+
+describe("a natural partition", () => {
+  const source = counting(7, 2, { client: [30, 4, 30, 100, 4, 30, 30] });
+
+  test("numbers clients by first appearance, and is the default where they are named", async () => {
+    const { partition } = await load({ source });
+    expect(listsOf(partition).join(" ")).toBe("0,2,5,6 1,4 3");
+    expect(upTo(3).map((client) => clientName(partition, client))).toEqual(["30", "4", "100"]);
+  });
+
+  test("makes its last clients the unseen ones", async () => {
+    expect((await load({ source, unseenClients: 1 }, 2)).partition).toMatchObject({ clients: 2, unseenClients: 1 });
+  });
+
+  test("keeps a row for every client under any test and validation share", async () => {
+    const { partition } = await load({ source: { ...source, testShare: 0.3 }, validation: 0.9 });
+    expect(listsOf(partition).map((rows) => rows.length)).toEqual([1, 1, 1]);
+  });
+
+  test("is summarised by sizes, skew and label counts", async () => {
+    const summary = partitionSummary(await load({ source }), 2);
+    expect(summary).toMatchObject({ sizes: { min: 1, median: 2, max: 4 }, labels: ["0", "1"], estimated: false });
+    expect(summary.labelSkew).toBeCloseTo((3 / 4 - 4 / 7 + (4 / 7 - 1 / 2) + 4 / 7) / 3, 12);
+    expect(summary.sample.map(({ name, counts }) => `${name}: ${counts}`)).toEqual(["30: 3,1", "4: 1,1"]);
+  });
+});
+
+describe("clients that share rows", () => {
+  const resampled = (options, rest = {}) =>
+    load({ source: counting(1000), partition: { type: "resample", examples: 6, ...options }, ...rest }, 1e9);
+
+  test("broadcast stores the rows once", async () => {
+    const { partition } = await load({ source: counting(10), partition: "broadcast", holdout: 0.2 }, 1e9);
+    expect(rowsOf(partition, 0)).toBe(rowsOf(partition, 1e9 - 1));
+    expect(heldOutOf(partition, 5)).toHaveLength(2);
+    expect(ascending([...rowsOf(partition, 5), ...heldOutOf(partition, 5)])).toEqual(upTo(10));
+  });
+
+  test("a resampled client's rows follow from its id, in any copy of the partition", async () => {
+    const { partition } = await resampled({ alpha: 0.5 });
+    const last = [...rowsOf(partition, 1e9 - 1)];
+    expect(last).toHaveLength(6);
+    expect([...rowsOf(partition, 1e9 - 2)]).not.toEqual(last);
+    expect([...rowsOf(structuredClone(partition), 1e9 - 1)]).toEqual(last);
+  });
+
+  test.each([0.01, 0.3, undefined])("resampled label mixes have the concentration %s", async (alpha) => {
+    const { partition } = await resampled({ alpha });
+    const chance = mean(upTo(3000).map((client) => sameLabelChance(rowsOf(partition, client))));
+    expect(Math.abs(chance - (alpha ? (alpha + 1) / (10 * alpha + 1) : 0.1))).toBeLessThan(0.015);
+  });
+
+  test("resampled sizes follow their distribution", async () => {
+    const loaded = await resampled({ examples: { type: "log-normal", median: 3, sigma: 1 } });
+    expect(partitionSummary(loaded, 1)).toMatchObject({ estimated: true, sizes: { min: 1, median: 3 } });
+    for (const client of upTo(20))
+      expect(rowsOf(loaded.partition, client)).toHaveLength(sizeOf(loaded.partition, client));
+  });
+
+  test("no resampled client trains on a held-out or validation row", async () => {
+    const { partition, validation } = await resampled({ alpha: 0.1, examples: 8 }, { holdout: 0.25, validation: 0.1 });
+    const trained = new Set(upTo(1000).flatMap((client) => [...rowsOf(partition, client)]));
+    const held = upTo(1000).flatMap((client) => [...heldOutOf(partition, client)]);
+    expect([sizeOf(partition, 0), held.length]).toEqual([6, 2000]);
+    expect([...held, ...validation].filter((row) => trained.has(row))).toEqual([]);
+  });
+});
+
+describe("a partition file", () => {
+  const fromFile = (path, rest = {}) => load({ source: counting(40), partition: { type: "file", path }, ...rest });
+
+  test("gives back the partition that was written, held-out rows included", async () => {
+    const rest = { holdout: 0.25, validation: 0.1, unseenClients: 1 };
+    const { partition } = await load({ source: counting(40), partition: "shards", ...rest }, 3);
+    const path = join(scratch, "new", "partition.json");
+    writePartition(path, partition);
+    expect((await fromFile(path, rest)).partition).toEqual({ ...partition, names: ["0", "1", "2", "3"] });
+  });
+
+  test.each(["[[3, 1], [2]]", '\ufeff{"b": [3, 1], "a": [2]}'])("may be %s", async (content) => {
+    expect(listsOf((await fromFile(write(content))).partition)).toEqual([[1, 3], [2]]);
+  });
+
+  test.each([
+    ["[[1], [40]]", /client "1": "40" is not one of the training rows.*0 to 39/],
+    ["[[1.5]]", /"1.5" is not one/],
+    ['{"a": []}', /client "a": give a list/],
+    ["[[1],\n[2", /line 2: this is not valid JSON/],
+    ["7", /no clients/],
+  ])("refuses %j", (content, message) => expect(fromFile(write(content))).rejects.toMatchObject(refusal(message)));
+
+  test("is not written for a billion clients", async () => {
+    const { partition } = await load({ source: counting(10), partition: "broadcast" }, 1e9);
+    expect(() => writePartition(join(scratch, "huge.json"), partition)).toThrow(/too large/);
+  });
+});
+
+describe("an added partition", () => {
+  const fixed = definePartition({
+    name: "fixed",
+    options: { lists: z.array(z.array(z.number())) },
+    share: (_, { lists }) => lists,
+  });
+  const run = (lists) => {
+    const spec = dataSchemaWith([fixed]).parse({ source: counting(4), partition: { type: "fixed", lists } });
+    return loadData(spec, undefined, listener().context, [fixed]);
+  };
+
+  test("is used like a built-in one", async () =>
+    expect(listsOf((await run([[2, 0], [2]])).partition)).toEqual([[0, 2], [2]]));
+
+  test("is checked", async () => {
+    await expect(run([[0], []])).rejects.toMatchObject(refusal(/gave client 1 no rows/));
+    await expect(run([[4]])).rejects.toMatchObject(refusal(/gave client 0 row 4/));
+  });
+});
+
+test.each([
+  [{}, undefined, /needs the number of clients/],
+  [{}, 11, /11 clients cannot each have one of 10 training rows.*resample/],
+  [{ partition: "shards" }, 6, /10 training rows cannot make 2 shards/],
+  [{ partition: "natural" }, undefined, /data.source.client/],
+  [{ partition: { type: "dirichlet", alpha: 1 }, task: "regression" }, 2, /regression has none/],
+  [{ source: counting(2, 2, { client: ["a", "b"] }) }, 3, /3 is stated.*set it to 2/],
+  [{ source: counting(2, 2, { client: ["a", "b"] }), unseenClients: 2 }, undefined, /leave none to train/],
+])("refuses impossible request %#", (data, clients, message) =>
+  expect(load({ source: counting(10), ...data }, clients)).rejects.toMatchObject(refusal(message)),
+);
+
+test("a parsed `data` key parses to itself, and has a JSON Schema", () => {
+  const parsed = dataSchema.parse({ source: { type: "csv", train: "a.csv", client: "site" }, augment: { flip: true } });
+  expect(dataSchema.parse(JSON.parse(JSON.stringify(parsed)))).toEqual(parsed);
+  expect(Object.keys(z.toJSONSchema(dataSchema, { io: "input" }).properties)).toContain("unseenClients");
+});
