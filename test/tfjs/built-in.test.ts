@@ -1,20 +1,13 @@
 import { join } from "node:path";
 import { builtInModels, initialWeights, planModel } from "../../src/models/built-in";
+import { createKernelEngine } from "../../src/models/kernel-engine";
 import { createTfjsEngine, liveTensors, saveTfjsModel } from "../../src/models/tfjs";
 import { loadTensorFlow } from "../../src/models/tfjs/runtime";
 import type { Dataset } from "../../src/shared/dataset";
 import { makeLayout } from "../../src/shared/layout";
 import { stream, uniform } from "../../src/shared/random";
 import { choice } from "../../src/shared/schema";
-import {
-  batch,
-  crossEntropy,
-  expectGradientToMatchDifferences,
-  folder,
-  largestDifference,
-  loadSaved,
-  randomData,
-} from "./helpers";
+import { batch, crossEntropy, folder, largestDifference, loadSaved, randomData } from "./helpers";
 
 const conv = (kernel: number, stride: number, padding: number) => ({
   type: "conv",
@@ -73,8 +66,14 @@ describe.each(models)("%s on wasm", (name, data, layers) => {
   let engine: Awaited<ReturnType<typeof createTfjsEngine>>;
   beforeAll(async () => void (engine = await createTfjsEngine({ ...options, backend: "wasm" })));
 
-  test("have gradients that match differences of the loss", () => {
-    expectGradientToMatchDifferences(engine, layout, model);
+  test("have the loss, gradient, buffers and score of the kernels", () => {
+    const [ours, theirs] = [engine, createKernelEngine(options)].map((each) => {
+      const [moved, gradient] = [model.slice(), new Float32Array(layout.size)];
+      const losses = [each.loss(moved, batch), each.lossAndGradient(moved, batch, gradient)];
+      const { loss, correct } = each.score(moved, data.train, batch.rows);
+      return [...losses, loss, correct, ...moved, ...gradient];
+    });
+    expect(largestDifference(ours, theirs)).toBeLessThan(1e-5);
   });
 
   test("take the same SGD steps on the fast path as from their gradients", () => {

@@ -29,6 +29,7 @@ describe("gradients on wasm match differences of the loss", () => {
   test.each([
     ["strided convolution", "L.conv2d({ filters: 3, kernelSize: [3, 2], strides: 2, padding: 'same' })"],
     ["separable convolution", "L.separableConv2d({ filters: 3, kernelSize: 3, depthMultiplier: 2, strides: 2 })"],
+    ["depthwise convolution", "L.depthwiseConv2d({ kernelSize: 1, strides: 2, padding: 'same' })"],
     ["max pooling of negative windows", "L.maxPooling2d({ poolSize: 3, strides: 2, padding: 'same' })"],
     ["padded average pooling", "L.averagePooling2d({ poolSize: 3, strides: 2, padding: 'same' })"],
     ["PReLU shared among channels", "L.prelu({ sharedAxes: [3], alphaInitializer: 'glorotUniform' })"],

@@ -1,5 +1,5 @@
 /** The kernels that the wasm backend lacks, gets wrong, or runs slowly. Images are channels-last. */
-import type { backend_util, NamedAttrMap, NamedTensorInfoMap } from "@tensorflow/tfjs";
+import type { backend_util, NamedAttrMap } from "@tensorflow/tfjs";
 import type { Tensor, Tensor4D, Tf } from "./runtime";
 
 type Geometry = backend_util.Conv2DInfo;
@@ -8,8 +8,8 @@ type Kernel = (inputs: Record<string, Tensor>, attrs: Attributes) => Tensor;
 
 interface Attributes {
   strides: number | [number, number];
-  dilations?: number | [number, number];
-  pad: "same" | "valid" | number;
+  dilations?: number | [number, number] | null;
+  pad: "same" | "valid" | number | backend_util.ExplicitPadding;
   filterSize: number | [number, number];
   filterShape: Shape;
   inputShape: Shape;
@@ -41,31 +41,55 @@ function eachTap(g: Geometry, visit: (window: number, tap: number, pixel: number
   }
 }
 
-function padImages(images: Tensor, rows: [number, number], columns: [number, number]): Tensor4D {
-  return images.pad([[0, 0], rows, columns, [0, 0]]);
+/** The backend's own kernel, which stays callable once it is replaced. */
+function stockKernel(tf: Tf, name: string): Kernel {
+  const { kernelFunc } = tf.getKernel(name, "wasm");
+  return (inputs, attrs) => {
+    const output = kernelFunc({ inputs, attrs: attrs as unknown as NamedAttrMap, backend: tf.backend() });
+    return tf.engine().makeTensorFromTensorInfo(output as Tensor);
+  };
+}
+
+/** Padding before and after an image's rows and columns. */
+function explicit(rows: [number, number], columns: [number, number]): backend_util.ExplicitPadding {
+  return [[0, 0], rows, columns, [0, 0]];
 }
 
 function convolutionKernels(tf: Tf): Record<string, Kernel> {
   const geometry = (input: number[], filter: number[], attrs: Attributes, depthwise: boolean): Geometry => {
-    const { strides, dilations = 1, pad, dimRoundingMode: rounding, dataFormat } = attrs;
-    if (dataFormat === "NCHW") throw new Error("wasm has no gradient for a convolution in NCHW order");
+    const { strides, dilations, pad, dimRoundingMode: rounding, dataFormat } = attrs;
+    if (dataFormat === "NCHW") throw new Error("wasm has no convolution in NCHW order");
     return tf.backend_util.computeConv2DInfo(
       input as Shape,
       filter as Shape,
       strides,
-      dilations,
+      dilations ?? 1,
       pad,
       rounding,
       depthwise,
     );
   };
+  // The stock kernels misplace "same" padding where the stride exceeds the window, as on a residual shortcut.
+  const paddedExplicitly = (name: string): Kernel => {
+    const convolve = stockKernel(tf, name);
+    return (inputs, attrs) => {
+      if (attrs.pad !== "same") return convolve(inputs, attrs);
+      const { padInfo } = geometry(inputs.x.shape, inputs.filter.shape, attrs, name.includes("Depthwise"));
+      return convolve(inputs, {
+        ...attrs,
+        pad: explicit([padInfo.top, padInfo.bottom], [padInfo.left, padInfo.right]),
+      });
+    };
+  };
+  const forward = ["Conv2D", "FusedConv2D", "DepthwiseConv2dNative", "FusedDepthwiseConv2D"];
   return {
+    ...Object.fromEntries(forward.map((name) => [name, paddedExplicitly(name)])),
     // Both gradients of a convolution are convolutions too, and wasm's forward kernel is its only fast one.
     Conv2DBackpropFilter({ x, dy }, attrs) {
       const g = geometry(x.shape, attrs.filterShape, attrs, false);
       const { top, bottom, left, right } = g.padInfo;
       // Channels and examples swap roles, and the stride becomes a dilation.
-      const images = padImages(x, [top, bottom], [left, right]).transpose<Tensor4D>([3, 1, 2, 0]);
+      const images = x.pad(explicit([top, bottom], [left, right])).transpose<Tensor4D>([3, 1, 2, 0]);
       const filters = dy.transpose<Tensor4D>([1, 2, 0, 3]);
       const sums = tf.conv2d(images, filters, 1, "valid", "NHWC", [g.strideHeight, g.strideWidth]);
       return sums.slice(0, [-1, g.filterHeight, g.filterWidth]).transpose([1, 2, 0, 3]);
@@ -76,11 +100,14 @@ function convolutionKernels(tf: Tf): Record<string, Kernel> {
       const [height, width] = [g.outHeight * g.strideHeight, g.outWidth * g.strideWidth];
       const gaps = [0, g.strideHeight - 1, 0, g.strideWidth - 1, 0].map((gap): [number, number] => [0, gap]);
       const spaced = dy.reshape([-1, 1, g.outWidth, 1, g.outChannels]).pad(gaps);
-      const images = padImages(
-        spaced.reshape([-1, height, width, g.outChannels]),
-        [g.filterHeight - 1, Math.max(0, top + g.inHeight - height)],
-        [g.filterWidth - 1, Math.max(0, left + g.inWidth - width)],
-      );
+      const images = spaced
+        .reshape([-1, height, width, g.outChannels])
+        .pad<Tensor4D>(
+          explicit(
+            [g.filterHeight - 1, Math.max(0, top + g.inHeight - height)],
+            [g.filterWidth - 1, Math.max(0, left + g.inWidth - width)],
+          ),
+        );
       const mirrored = filter.reverse([0, 1]).transpose<Tensor4D>([0, 1, 3, 2]);
       return tf.conv2d(images, mirrored, 1, "valid").slice([0, top, left], [-1, g.inHeight, g.inWidth]);
     },
@@ -146,7 +173,7 @@ function poolingKernels(tf: Tf): Record<string, Kernel> {
 }
 
 function otherKernels(tf: Tf): Record<string, Kernel> {
-  const stock = tf.getKernel("BatchMatMul", "wasm");
+  const multiply = stockKernel(tf, "BatchMatMul");
   const flip = (matrices: Tensor): Tensor => {
     const axes = [...matrices.shape.keys()];
     return matrices.transpose([...axes.slice(0, -2), ...axes.slice(-2).reverse()]);
@@ -164,11 +191,10 @@ function otherKernels(tf: Tf): Record<string, Kernel> {
       return tf.tensor(sums, [numSegments, ...x.shape.slice(1)]);
     },
     // The stock kernel takes its fast path only when neither side is transposed.
-    BatchMatMul({ a, b }, { transposeA, transposeB }) {
-      const inputs: NamedTensorInfoMap = { a: transposeA ? flip(a) : a, b: transposeB ? flip(b) : b };
-      const attrs: NamedAttrMap = { transposeA: false, transposeB: false };
-      const product = stock.kernelFunc({ inputs, attrs, backend: tf.backend() });
-      return tf.engine().makeTensorFromTensorInfo(product as Tensor);
+    BatchMatMul({ a, b }, attrs) {
+      const { transposeA, transposeB } = attrs;
+      const inputs = { a: transposeA ? flip(a) : a, b: transposeB ? flip(b) : b };
+      return multiply(inputs, { ...attrs, transposeA: false, transposeB: false });
     },
   };
 }
