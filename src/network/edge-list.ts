@@ -5,6 +5,7 @@ import { InputError, invariant } from "../shared/errors";
 import { decodeText, readInput } from "../shared/files";
 import { filePath } from "../shared/schema";
 import { type Graph, graphFromEdges, unreachablePair } from "./graph";
+import { SPREADSHEET_ERROR } from "./table";
 import { defineTopology } from "./topology-kind";
 
 interface Row {
@@ -27,12 +28,14 @@ const unquote = (field: string): string =>
     .trim()
     .replace(/^"(.*)"$/, "$1")
     .trim()
+    .replace(/\s+/g, " ")
     .normalize();
 
 function splitLine(text: string, line: number): Row {
   // Separators and comments are looked for in a copy whose quoted parts are blanked. Braces hold NetworkX's attributes.
   const mask = text
     .replace(/"[^"]*"/g, (quoted) => "_".repeat(quoted.length))
+    .replace(SPREADSHEET_ERROR, (error) => "_".repeat(error.length))
     .replace(/^%.*|#.*|\s\{.*/, "")
     .trimEnd();
   const separator = SEPARATORS.find((pattern) => mask.search(pattern) >= 0);
@@ -57,7 +60,7 @@ function findEdges(rows: Row[], nodes: number, warn: (message: string) => void):
     const body = rows.slice(index + 1);
     // Nodes may well be called u and v.
     const isNode = rows.some((row, at) => at !== index && columns.some((c) => row.fields.includes(fields[c])));
-    if (!isNode && (body.length > 0 || nodes === 1)) return { body, columns };
+    if (!isNode && (body.length > 0 || nodes !== 2)) return { body, columns };
     if (body.some((row) => row.fields.join() === fields.join()) && index === 0 && words[columns[0]].length > 2) {
       return { body: body.filter((row) => row.fields.join() !== fields.join()), columns };
     }

@@ -20,6 +20,11 @@ const MAX_TITLE_LINES = 50;
 /** Either a thousand and more, or three decimals. */
 const AMBIGUOUS = /^[1-9]\d{0,2}[.,]\d{3}$/;
 
+/** These open with # but are no comments: skipping their line would drop a row without a word. */
+export const SPREADSHEET_ERROR = /^#(DIV\/0!|N\/A|VALUE!|REF!|NAME\?|NUM!|NULL!)/;
+const isComment = (line: string): boolean => /^\s*#/.test(line) && !SPREADSHEET_ERROR.test(line.trimStart());
+const uncommented = (line: string): string => line.replace(/^\s*#\s*/, "");
+
 const plain = (heading: string): string => heading.toLowerCase().replace(/[^a-z\d]/g, "");
 
 /** `columns` gives the other headings that each column may have. Case, spaces and punctuation do not count. */
@@ -38,6 +43,9 @@ export function readTable<Column extends string>(
   }
   const [{ fields: headings }, ...rows] = splitRows(path, text, header.delimiter, header.line);
   const body = rows.filter(({ fields }) => fields.join() !== headings.join());
+  if (/^(grand )?(totals?|sum|average|mean):?$/i.test(body.at(-1)?.fields[0] ?? "")) {
+    context.warn(`${path}: line ${body.pop()?.line} was left out, since it sums up the others.`);
+  }
   if (body.length === 0) throw new InputError(`${path}: there are no rows below the header. Add at least one.`);
   for (const { fields, line } of body) {
     if (fields.slice(headings.length).every((field) => field === "")) continue;
@@ -78,11 +86,11 @@ function findHeader(
 ): { line: number; delimiter: string } | undefined {
   let best: { line: number; delimiter: string; known: number } | undefined;
   for (const [index, line] of text.split("\n", MAX_TITLE_LINES).entries()) {
-    if (line.trimStart().startsWith("#")) continue;
     for (const delimiter of DELIMITERS) {
-      const headings = line.split(delimiter);
-      // Spaces also part the words of a title, so they count only where every word is a heading.
-      if (delimiter === " " && !headings.every((heading) => heading === "" || isKnown(heading))) continue;
+      const headings = uncommented(line).split(delimiter);
+      // NumPy writes its header as a comment, parted by spaces. Prose looks alike, so every word must be a heading.
+      if ((delimiter === " " || isComment(line)) && !headings.every((heading) => heading === "" || isKnown(heading)))
+        continue;
       const known = headings.filter(isKnown).length;
       if (known > (best?.known ?? 0)) best = { line: index + 1, delimiter, known };
     }
@@ -92,7 +100,9 @@ function findHeader(
 
 function splitRows(path: string, text: string, delimiter: string, from: number): { fields: string[]; line: number }[] {
   // Blanking the titles keeps the line numbers, and keeps their stray quotes from the parser.
-  const lines = text.split("\n").map((line, index) => (index + 1 < from || /^\s*#/.test(line) ? "" : line));
+  const lines = text
+    .split("\n")
+    .map((line, index) => (index + 1 === from ? uncommented(line) : index + 1 < from || isComment(line) ? "" : line));
   const rows: { fields: string[]; line: number }[] = [];
   try {
     parse((delimiter === " " ? lines.map((line) => line.trim().replace(/\s+/g, " ")) : lines).join("\n"), {
@@ -119,6 +129,13 @@ export interface Bounds {
   percent?: boolean;
 }
 
+/** Drops thousands separators where they can be nothing else. */
+function ungrouped(text: string): string {
+  const [, separator, more, mark] = /^[1-9]\d{0,2}([.,'\s])\d{3}((?:\1\d{3})*)(?:([.,])\d+)?$/.exec(text) ?? [];
+  const isClear = separator && separator !== mark && (more || mark || !".,".includes(separator));
+  return isClear ? text.replaceAll(separator, "") : text;
+}
+
 export function numbersIn<Column extends string>(table: Table<Column>, column: Column, bounds: Bounds): number[] {
   const { path, lines, decimalComma, decimalPoint } = table;
   return (table.cells[column] ?? []).map((cell, row) => {
@@ -129,7 +146,7 @@ export function numbersIn<Column extends string>(table: Table<Column>, column: C
       throw refuse(`"${cell}" can be read in two ways. Write decimals with a point, and no thousands separator.`);
     }
     const percent = bounds.percent === true && cell.endsWith("%");
-    const text = (percent ? cell.slice(0, -1).trim() : cell).replace(",", ".");
+    const text = ungrouped(percent ? cell.slice(0, -1).trim() : cell).replace(",", ".");
     const written = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i.test(text) ? Number(text) : NaN;
     const value = /^inf(inity)?$/i.test(text) ? Infinity : percent ? written / 100 : written;
     if (bounds.accepts(value)) return value;

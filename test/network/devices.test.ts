@@ -72,9 +72,18 @@ describe("a device file", () => {
     ["other spellings and columns", 'model,Upload (Mbps),seconds_per_example\n"A, 2020", 2 ,.5\nB,1e1,"0.125"'],
     ["semicolons and decimal commas", "\ufeffsecondsPerExample;uploadMbps\r\n0,5;2\r\n;\r\n0,125;10"],
     ["a title", 'Phones, 5" and up\n\nsecondsPerExample\tuploadMbps\n0.5\t2\n# slow\n0.125\t10'],
+    ["NumPy's header", "# secondsPerExample uploadMbps\n5.0e-01 2.0e+00\n1.25e-01 1.0e+01"],
+    ["a row of totals", "name,secondsPerExample,uploadMbps\na,0.5,2\nb,0.125,10\nTotal,0.625,12"],
     ["UTF-16", Buffer.from("\ufeffsecondsPerExample\tuploadMbps\n0.5\t2\n0.125\t10", "utf16le")],
   ])("may have %s", (_, content) => {
     expect(profiles(content)).toEqual(["0.5 2", "0.125 10"]);
+  });
+
+  test("may group thousands where that is clear", () => {
+    expect(profiles("secondsPerExample;uploadMbps\n1.200,5;2 000\n0,5;1.000.000")).toEqual([
+      "1200.5 2000",
+      "0.5 1000000",
+    ]);
   });
 
   test("gives whole rows, evenly, when clients outnumber them", () => {
@@ -86,6 +95,7 @@ describe("a device file", () => {
   test.each([
     ["1,2\n3,4", /no header/],
     ["uploadMbps\n", /no rows/],
+    ["uploadMbps\n1\n#DIV/0!", /line 3.*#DIV/],
     ["dropout,uploadMpbs\n0,1", /Did you mean "uploadMbps"/],
     ["dropout,uploadKbps\n0,1", /Did you mean "uploadMbps"/],
     ["dropout,uploadMbps\n0,1\n0,", /line 3, uploadMbps: .* an empty cell/],

@@ -44,6 +44,8 @@ test("a single node needs no edge", () => {
 
 test.each([
   ["", /no edges/],
+  ["source,target", /no edges/],
+  ["0,1\n1,2\n2,3\n#REF!,0", /"#REF!" meant to be a node/],
   ["0 1\n2\n2 3", /line 2: expected two nodes/],
   ["0 1 2\n2 3", /line 1: expected two nodes/],
   ["a b\nb New York\nb c", /line 2.*spaces/],
