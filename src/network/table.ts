@@ -69,7 +69,8 @@ export function readTable<Column extends string>(
   }
   if (unread.length > 0) context.warn(`${path}: ignoring ${unread.join(", ")}. Known columns: ${names.join(", ")}.`);
   const values = Object.values<string[] | undefined>(cells).flatMap((column) => column ?? []);
-  const shows = (mark: RegExp): boolean => values.some((value) => mark.test(value) && !AMBIGUOUS.test(value));
+  const shows = (mark: RegExp): boolean =>
+    values.some((value) => mark.test(ungrouped(value)) && !AMBIGUOUS.test(value));
   const lines = body.map(({ line }) => line);
   return { path, lines, cells, decimalComma: shows(/^\d*,\d+(e.*|\s*%)?$/i), decimalPoint: shows(/^\d*\.\d/) };
 }
