@@ -6,7 +6,7 @@ import { tensorIn, type Layout, type TensorSpec } from "../shared/layout";
 import { product } from "../shared/math";
 import { normal, stream } from "../shared/random";
 import { count, variant } from "../shared/schema";
-import { allLayers, planLayers, showShape, type PlannedLayer } from "./layers/plan";
+import { allLayers, MOST_FLOATS, planLayers, showShape, type PlannedLayer } from "./layers/plan";
 import { layer } from "./layers/schema";
 import { commonModelOptions } from "./options";
 import { layersOf } from "./ready";
@@ -63,6 +63,9 @@ export function planModel(spec: BuiltInModel, data: Dataset): ModelPlan {
   if (layers[0].type === "embedding") checkTokens(data, layers[0].vocabulary, describe(0));
   const tensors = allLayers(layers).flatMap((planned) => planned.tensors);
   if (tensors.length === 0) throw new InputError("model.layers: no layer has anything to learn. Add a dense layer.");
+  const size = tensors.reduce((total, { shape }) => total + product(shape), 0);
+  if (size > MOST_FLOATS)
+    throw new InputError(`model: it has ${size} weights, and the limit is 2^30. Make it smaller.`);
   return { input, layers, tensors: tensors.map(({ name, shape, trainable }) => ({ name, shape, trainable })) };
 }
 

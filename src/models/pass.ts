@@ -11,6 +11,7 @@ import { Builder, copyFloats, type Mode } from "./layers/builder";
 import { emitLayers } from "./layers/emit";
 import { placeRegions } from "./layers/memory";
 import { fromTorchOrder } from "./layers/plain";
+import { MOST_FLOATS } from "./layers/plan";
 
 /** What the engine reads and writes around a run, as offsets into the scratch buffer. */
 export interface Pass {
@@ -28,8 +29,6 @@ export interface Pass {
   margins: number;
   sums: number;
 }
-
-const MOST_FLOATS = 2 ** 30;
 
 export function compilePass(plan: ModelPlan, layout: Layout, data: Dataset, mode: Mode, rows: number): Pass {
   const build = new Builder(layout, mode, rows);

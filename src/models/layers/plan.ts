@@ -33,6 +33,8 @@ export interface Place {
 }
 
 export const NORM_EPSILON = 1e-5;
+/** In a model, or in a batch's scratch: 4 GiB, so that every offset fits in 32 bits. */
+export const MOST_FLOATS = 2 ** 30;
 
 export const showShape = (shape: readonly number[]): string => `[${shape.join(", ")}]`;
 
@@ -63,11 +65,12 @@ function planLayer(layer: Layer, input: number[], index: number, place: Place): 
   const slide = (size: number, stride: number, padding: number): number[] => {
     needImage();
     const sides = input.slice(1).map((side) => side + 2 * padding);
+    need(input[0] * product(sides) <= MOST_FLOATS, `would pad its input to ${showShape(sides)} pixels. Pad less.`);
     need(Math.min(...sides) >= size, `has a window of ${size} pixels, ${got}. Use a smaller one, or pad.`);
     return sides.map((side) => Math.floor((side - size) / stride) + 1);
   };
   const tensor = (suffix: string, shape: number[], initial: Initializer, trainable = true): PlannedTensor => {
-    need(product(shape) <= 2 ** 30, `would have a ${suffix} of shape ${showShape(shape)}. Make it smaller.`);
+    need(product(shape) <= MOST_FLOATS, `would have a ${suffix} of shape ${showShape(shape)}. Make it smaller.`);
     return { name: `${name}.${suffix}`, shape, trainable, initial };
   };
   const weighted = (shape: number[], hasBias: boolean): PlannedTensor[] => {
@@ -78,7 +81,10 @@ function planLayer(layer: Layer, input: number[], index: number, place: Place): 
     tensor("weight", shape, { constant: 1 }),
     tensor("bias", shape, { constant: 0 }),
   ];
-  const placed = (output: number[], tensors: PlannedTensor[] = []): Placed => ({ name, input, output, tensors });
+  const placed = (output: number[], tensors: PlannedTensor[] = []): Placed => {
+    need(product(output) <= MOST_FLOATS, `would have an output of shape ${showShape(output)}. Make it smaller.`);
+    return { name, input, output, tensors };
+  };
 
   switch (layer.type) {
     case "dense": {

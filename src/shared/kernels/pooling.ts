@@ -1,6 +1,7 @@
 /**
  * Pooling over an image whose channels lie together. `corners` says where each window starts, and `taps` where its
- * pixels lie from there. The backward kernels read the gradient in `pooled` and add to the one in `image`.
+ * pixels lie from there, both on whole pixels.
+ * The backward kernels read the gradient in `pooled` and add to the one in `image`.
  */
 import { fround } from "./arithmetic";
 import { defineKernel, type Received } from "./program";

@@ -1,0 +1,160 @@
+// Times the kernels and one client's turn on one thread, against the multiply-add peak that it measures.
+// Usage: node bench/kernels.mjs [--kernels SET] [--profile] [--seconds S] [NAME…]. Needs `npm run build`.
+import { createRequire } from "node:module";
+import { parseArgs } from "node:util";
+
+const load = (path) => createRequire(import.meta.url)(`../dist/${path}.js`);
+const { loadData, dataSchema } = load("data/index");
+const { gatherBatch } = load("models/batch");
+const { builtInModels, initialWeights, planModel } = load("models/built-in");
+const { createKernelEngine } = load("models/kernel-engine");
+const { allLayers } = load("models/layers/plan");
+const { compilePass } = load("models/pass");
+const { alignedFloats, chooseKernels, useKernels } = load("shared/kernels/index");
+const { nativePass } = load("shared/kernels/pass");
+const { runProgram } = load("shared/kernels/program");
+const { makeLayout } = load("shared/layout");
+const { product } = load("shared/math");
+const { below, stream } = load("shared/random");
+const { choice } = load("shared/schema");
+const vectors = load("shared/vectors");
+
+const { values: flags, positionals: names } = parseArgs({
+  allowPositionals: true,
+  options: {
+    kernels: { type: "string", default: "auto" },
+    profile: { type: "boolean", default: false },
+    seconds: { type: "string", default: "1" },
+  },
+});
+const kernels = chooseKernels(flags.kernels, console.warn);
+if (kernels === "portable") throw new Error("This benchmark times the C kernels.");
+useKernels(kernels);
+
+function cpuMicroseconds() {
+  const { user, system } = process.cpuUsage();
+  return user + system;
+}
+
+/** The least microseconds that `work` takes. A long burst cannot escape other processes, but its CPU time does. */
+function fastest(work, seconds = Number(flags.seconds)) {
+  let best = Infinity;
+  const end = performance.now() + 1000 * seconds;
+  for (let calls = 1, bursts = 0; bursts < 5 || performance.now() < end; bursts++) {
+    const [start, cpuStart] = [performance.now(), cpuMicroseconds()];
+    for (let i = 0; i < calls; i++) work();
+    const milliseconds = Math.min(performance.now() - start, (cpuMicroseconds() - cpuStart) / 1000);
+    best = Math.min(best, (1000 * milliseconds) / calls);
+    if (milliseconds < 0.3) calls *= 2;
+  }
+  return best;
+}
+
+const spin = () => nativePass("peak", [], [100_000], [0.5]);
+const peak = spin() / fastest(spin);
+console.log(`${kernels}: peak ${((2 * peak) / 1000).toFixed(0)} GFLOP/s`);
+
+/** Of one example's forward pass. */
+function multiplyAdds({ type, input, output, tensors }) {
+  const weights = tensors.filter(({ shape }) => shape.length > 1).reduce((sum, { shape }) => sum + product(shape), 0);
+  return weights * ({ dense: 1, conv: output[1] * output[2], lstm: input[0] }[type] ?? 0);
+}
+
+/** Runs each step of a pass on its own, so with a warmer cache than in training. */
+function profile(plan, layout, data, batch, start) {
+  const pass = compilePass(plan, layout, data, "sgd", batch.rows.length);
+  const [scratch, end] = [pass.floats, layout.size].map(alignedFloats);
+  gatherBatch(scratch.subarray(pass.input), data, 0, batch);
+  const totals = new Map();
+  for (const { repeats, steps } of pass.program.blocks) {
+    for (const step of steps) {
+      const program = { blocks: [{ repeats, steps: [step] }] };
+      const { width, aRows, aInner, outRows, bInner, rows, outputs, inner } = step.args;
+      const shapes = {
+        multiply: [aRows?.length, aInner?.length, width],
+        addSparseProduct: [outRows?.length, bInner?.length, width],
+        dots: [rows, inner, outputs],
+      };
+      const key = `${step.name} ${shapes[step.name]?.join("×") ?? ""}`;
+      const total = totals.get(key) ?? { microseconds: 0, work: 0 };
+      total.microseconds += fastest(() => runProgram(program, scratch, start, end), 0.02);
+      if (step.name === "multiply" || step.name === "dots") total.work += repeats * product(shapes[step.name]);
+      totals.set(key, total);
+    }
+  }
+  for (const [key, { microseconds, work }] of totals) {
+    const share = work > 0 ? `${((100 * work) / peak / microseconds).toFixed(0).padStart(5)}% of peak` : "";
+    console.log(`    ${key.padEnd(30)}${microseconds.toFixed(1).padStart(10)} µs${share}`);
+  }
+}
+
+function timeTurn(name, { model, steps, rows, data }) {
+  const plan = planModel(choice("model", builtInModels).parse(model), data);
+  const layout = makeLayout("float32", plan.tensors);
+  const engine = createKernelEngine({ plan, layout, data, seed: 0 });
+  const [start, end] = [layout.size, layout.size].map(alignedFloats);
+  start.set(initialWeights(plan, layout, 0));
+  const random = stream(0, "benchmark");
+  const turns = Array.from({ length: 1000 }, (_, client) =>
+    Array.from({ length: steps }, (_, step) => {
+      return { rows: Int32Array.from({ length: rows }, () => below(random, data.train.rows)), client, turn: 0, step };
+    }),
+  );
+  const rates = new Array(steps).fill(0.05);
+  let turn = 0;
+  const microseconds = fastest(() => engine.sgd(start, end, turns[turn++ % turns.length], rates));
+  // Three products a layer, less the first layer's input gradient. Skipped zeros count, so the share can pass 100%.
+  const forward = allLayers(plan.layers).map(multiplyAdds);
+  const work = steps * rows * (3 * forward.reduce((a, b) => a + b) - forward[0]);
+  console.log(
+    `${name.padEnd(12)}${`${steps} × ${rows} rows`.padEnd(14)}${microseconds.toFixed(1).padStart(10)} µs a turn` +
+      `${((1e6 * steps * rows) / microseconds).toFixed(0).padStart(10)} examples/s` +
+      `${((100 * work) / peak / microseconds).toFixed(0).padStart(6)}% of peak`,
+  );
+  if (flags.profile) profile(plan, layout, data, turns[0][0], start);
+}
+
+function timePasses() {
+  const [out, a, b, c] = [0, 1, 2, 3].map((value) => alignedFloats(199_210).fill(value));
+  const passes = {
+    copy: () => vectors.copy(out, a),
+    "combine of 3": () => vectors.combine(out, [1, 2, 3], [a, b, c]),
+    addDifferences: () => vectors.addDifferences(out, out, a, [1], [b]),
+    "mean of 3": () => vectors.mean(out, [a, b, c]),
+    dot: () => vectors.dot(a, b),
+    allFinite: () => vectors.allFinite(a),
+    divideByRoot: () => vectors.divideByRoot(out, a, b, 1, 1),
+  };
+  for (const [name, pass] of Object.entries(passes)) {
+    console.log(`${name.padEnd(26)}${fastest(pass, 0.1).toFixed(1).padStart(10)} µs for ${out.length} floats`);
+  }
+}
+
+const context = { seed: 0, warn: console.warn, checksum() {}, download() {} };
+const { dataset: images } = await loadData(dataSchema.parse({ source: "fashion-mnist-small" }), 1, context);
+const tokens = {
+  rows: 1000,
+  x: Int32Array.from({ length: 80_000 }, (_, i) => (i * i) % 79),
+  y: Int32Array.from({ length: 1000 }, (_, i) => i % 80),
+};
+const text = { task: "classification", shape: [80], outputs: 80, divisor: 1, train: tokens, test: tokens };
+const mlp = { type: "mlp", hidden: [200, 200] };
+const [conv32, conv64] = [32, 64].map((filters) => ({ type: "conv", filters, kernel: 3 }));
+const head = [{ type: "max-pool", size: 2 }, "flatten", { type: "dense", units: 128 }, "relu", "dense"];
+const workloads = {
+  mlp: { model: mlp, steps: 6, rows: 10, data: images },
+  cnn: {
+    model: { type: "layers", layers: [conv32, "relu", conv64, "relu", ...head] },
+    steps: 3,
+    rows: 20,
+    data: images,
+  },
+  "many-small": { model: "linear", steps: 1, rows: 6, data: images },
+  relay: { model: mlp, steps: 1, rows: 32, data: images },
+  "resnet-20": { model: "resnet-20", steps: 1, rows: 32, data: images },
+  "char-lstm": { model: "char-lstm", steps: 1, rows: 10, data: text },
+};
+
+const isWanted = (name) => names.length === 0 || names.includes(name);
+for (const [name, workload] of Object.entries(workloads)) if (isWanted(name)) timeTurn(name, workload);
+if (isWanted("vectors")) timePasses();

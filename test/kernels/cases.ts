@@ -1,0 +1,269 @@
+/** Seeded calls of every kernel, on random shapes and offsets. scripts/check-neon.mjs and check-asan.mjs use them too. */
+import { useKernels, type KernelSet } from "../../src/shared/kernels";
+import type { NativeBuffer } from "../../src/shared/kernels/addon";
+import { gather, randomMask, standardize } from "../../src/shared/kernels/batch";
+import * as elementwise from "../../src/shared/kernels/elementwise";
+import { addSparseProduct, dots, multiply, transpose } from "../../src/shared/kernels/matrix";
+import { moments, normalize, normalizeBackward } from "../../src/shared/kernels/norm";
+import { maxPool, maxPoolBackward, meanPool, meanPoolBackward } from "../../src/shared/kernels/pooling";
+import { offsets, runProgram, type Ref, type Step } from "../../src/shared/kernels/program";
+import { embed, embedBackward, lstmCell, lstmCellBackward, softmaxLoss } from "../../src/shared/kernels/sequence";
+import { below, shuffle, stream, type Random } from "../../src/shared/random";
+import * as vectors from "../../src/shared/vectors";
+
+export interface Case {
+  /** Each ends at the last element that the call may reach. */
+  buffers: NativeBuffer[];
+  run(buffers: Float32Array[]): unknown;
+}
+
+const RARE = [0, -0, Infinity, -Infinity, NaN, 1e-42, -1e-42, 1e-23, -1e-23, 3e38, 64, -64, 1, 1];
+const { max } = Math;
+
+class Draw {
+  readonly buffers: NativeBuffer[] = [];
+  readonly repeats: number;
+  private readonly scale: number;
+  private readonly rareOneIn: number;
+
+  constructor(readonly random: Random) {
+    this.repeats = this.int(1, 2);
+    this.scale = [1, 1, 1, 40, 1e-3, 1e-20][this.int(0, 5)];
+    this.rareOneIn = [1e9, 1e9, 200, 5][this.int(0, 3)];
+  }
+
+  int = (low: number, high: number): number => low + below(this.random, high - low + 1);
+  /** Small sizes are as likely as large ones. */
+  size = (most: number): number => this.int(1, this.int(1, most));
+  maybe = <T>(make: () => T): T | undefined => (this.int(0, 2) === 0 ? undefined : make());
+  value = (): number =>
+    below(this.random, this.rareOneIn) === 0
+      ? RARE[below(this.random, RARE.length)]
+      : (this.random.uint32() / 2 ** 31 - 1) * this.scale;
+  table = (length: number): Int32Array => Int32Array.from({ length }, () => this.int(0, 50));
+  /** Rows that do not overlap, in any order. */
+  rows = (count: number, width: number): Int32Array => shuffle(this.random, offsets([count, width + this.int(0, 3)]));
+
+  /** Adds a buffer and returns its number. */
+  whole(length: number, value = this.value): number {
+    const buffer = new Float32Array(length);
+    for (let i = 0; i < length; i++) buffer[i] = value();
+    return this.buffers.push(buffer) - 1;
+  }
+
+  array(reach: number, value = this.value): Ref {
+    const [offset, stride] = [this.int(0, 20), reach + this.int(0, 2)];
+    return { buffer: this.whole(offset + (this.repeats - 1) * stride + reach, value), offset, stride };
+  }
+
+  arrays<Key extends string>(reach: number, ...keys: Key[]): Record<Key, Ref> {
+    return Object.fromEntries(keys.map((key) => [key, this.array(reach)])) as Record<Key, Ref>;
+  }
+}
+
+function pool(d: Draw) {
+  const channels = d.size(40);
+  const [corners, taps] = [d.size(6), d.size(9)].map((length) => d.table(length).map((at) => (at % 9) * channels));
+  const image = d.array(max(...corners) + max(...taps) + channels, () => (d.int(0, 1) ? d.value() : 0));
+  return { channels, corners, taps, image, pooled: d.array(corners.length * channels) };
+}
+
+function maxPooling(d: Draw) {
+  const args = pool(d);
+  return { ...args, winners: d.array(args.corners.length * args.channels, () => d.int(0, args.taps.length - 1)) };
+}
+
+function norm(d: Draw) {
+  const [rows, group] = [d.size(100), d.size(12)];
+  const channels = group * d.size(5);
+  const statistics = { mean: d.array(channels), variance: d.array(channels, () => Math.abs(d.value())) };
+  return { rows, channels, group, epsilon: 1e-5, x: d.array(rows * channels), ...statistics };
+}
+
+function embedding(d: Draw) {
+  const [count, vocabulary, size] = [d.size(12), d.size(9), d.size(40)];
+  const ids = d.array(count, () => d.int(0, vocabulary - 1));
+  return { count, vocabulary, size, ids, table: d.array(vocabulary * size), vectors: d.array(count * size) };
+}
+
+function cell<Key extends string>(d: Draw, ...states: Key[]) {
+  const [rows, units] = [d.size(4), d.size(50)];
+  return { rows, units, gates: d.array(4 * rows * units), ...d.arrays(rows * units, "before", "after", ...states) };
+}
+
+function each<Key extends string>(d: Draw, ...keys: Key[]) {
+  const count = d.size(150);
+  return { count, ...d.arrays(count, "out", ...keys) };
+}
+
+const steps: Record<string, (d: Draw) => Step> = {
+  multiply(d) {
+    const [rows, inner, width] = [d.size(40), d.size(30), d.size(200)];
+    const [aRows, aInner, bInner, baseRows] = [rows, inner, inner, rows].map(d.table);
+    const outRows = d.rows(rows, width);
+    const out = d.array(max(...outRows) + width);
+    const base = d.int(0, 2)
+      ? { baseRows, base: d.maybe(() => d.array(max(...baseRows) + width)) }
+      : { baseRows: outRows, base: out };
+    const inputs = { a: d.array(max(...aRows) + max(...aInner) + 1), b: d.array(max(...bInner) + width) };
+    return multiply({
+      width,
+      aRows,
+      aInner,
+      bInner,
+      outRows,
+      out,
+      ...base,
+      factor: d.maybe(() => d.array(1)),
+      ...inputs,
+    });
+  },
+  addSparseProduct(d) {
+    const [inner, width] = d.int(0, 5) ? [d.size(70), d.size(400)] : [d.int(1000, 2100), d.size(20)];
+    const [bInner, outRows, pieces, oneIn] = [d.table(inner), d.table(d.size(4)), d.size(4), d.size(20)];
+    const [bPieces, outPieces] = [d.table(pieces), d.rows(pieces, width)];
+    const out = d.array(max(...outRows) + max(...outPieces) + width);
+    const a = d.array(outRows.length * inner, () => (d.int(1, oneIn) === 1 ? d.value() : 0));
+    const b = d.array(max(...bInner) + max(...bPieces) + width);
+    return addSparseProduct({ width, bInner, bPieces, outRows, outPieces, out, a, b });
+  },
+  dots(d) {
+    const [rows, outputs, inner] = [d.size(80), d.size(14), d.size(100)];
+    const baseStride = d.int(0, 1) * outputs;
+    const base = d.maybe(() => d.array((rows - 1) * baseStride + outputs));
+    const inputs = { x: d.array(rows * inner), weights: d.array(outputs * inner) };
+    return dots({ rows, outputs, inner, baseStride, out: d.array(rows * outputs), base, ...inputs });
+  },
+  transpose(d) {
+    const [rows, columns] = [d.int(1, 40), d.int(1, 40)];
+    return transpose({ rows, columns, ...d.arrays(rows * columns, "out", "x") });
+  },
+  fill: (d) => elementwise.fill({ ...each(d), value: d.value() }),
+  copyRows(d) {
+    const [rows, width] = [d.size(6), d.size(60)];
+    const [outStride, xStride] = [width + d.int(0, 9), d.int(0, 70)];
+    const [out, x] = [outStride, xStride].map((stride) => d.array((rows - 1) * stride + width));
+    return elementwise.copyRows({ rows, width, outStride, xStride, out, x });
+  },
+  addScaled(d) {
+    const args = each(d, "x");
+    return elementwise.addScaled({ ...args, base: d.maybe(() => d.array(args.count)), factor: d.array(1) });
+  },
+  reluForward: (d) => elementwise.reluForward(each(d, "x")),
+  tanhForward: (d) => elementwise.tanhForward(each(d, "x")),
+  reluBackward: (d) => elementwise.reluBackward(each(d, "x", "y")),
+  tanhBackward: (d) => elementwise.tanhBackward(each(d, "x", "y")),
+  add: (d) => elementwise.add(each(d, "x", "y")),
+  times: (d) => elementwise.times(each(d, "x", "y")),
+  maxPool: (d) => maxPool(maxPooling(d)),
+  maxPoolBackward: (d) => maxPoolBackward(maxPooling(d)),
+  meanPool: (d) => meanPool(pool(d)),
+  meanPoolBackward: (d) => meanPoolBackward(pool(d)),
+  moments: (d) => moments(norm(d)),
+  normalize(d) {
+    const args = norm(d);
+    return normalize({
+      ...args,
+      ...d.arrays(args.channels, "weights", "biases"),
+      out: d.array(args.rows * args.channels),
+    });
+  },
+  normalizeBackward(d) {
+    const args = norm(d);
+    const perChannel = d.arrays(args.channels, "weights", "dWeights", "dBiases", "shifts", "slopes");
+    return normalizeBackward({ ...args, ...perChannel, ...d.arrays(args.rows * args.channels, "dy", "dx") });
+  },
+  embed: (d) => embed(embedding(d)),
+  embedBackward: (d) => embedBackward(embedding(d)),
+  lstmCell: (d) => lstmCell(cell(d, "hidden")),
+  lstmCellBackward: (d) => lstmCellBackward(cell(d, "dHidden", "dCell")),
+  softmaxLoss(d) {
+    const [rows, classes] = [d.size(8), d.size(70)];
+    const arrays = { ...d.arrays(rows * classes, "logits", "gradients"), ...d.arrays(rows, "margins", "sums") };
+    return softmaxLoss({ rows, classes, labels: d.array(rows, () => d.int(0, classes - 1)), ...arrays });
+  },
+};
+
+/** Adds `count` vectors, long enough to reach C, and gives a weight for each. */
+function sameLength(d: Draw, count: number): number[] {
+  const length = d.int(64, 700);
+  return Array.from({ length: count }, () => (d.whole(length), d.value()));
+}
+
+function halves(d: Draw): void {
+  const length = d.int(64, 300);
+  for (const size of [length, length - (length >> 1), length >> 1]) d.whole(size);
+}
+
+const passes: Record<string, (d: Draw) => Case["run"]> = {
+  combine(d) {
+    const [weights, out] = [sameLength(d, d.size(20)), d.int(0, 1)];
+    return (b) => vectors.combine(b.at(-out)!, weights, b);
+  },
+  addDifferences(d) {
+    const [weights, hasBase, out] = [sameLength(d, d.size(12) + 2).slice(3), d.int(0, 1), d.int(0, 2)];
+    return (b) => vectors.addDifferences(b[out], hasBase ? b[1] : undefined, b[2], weights, b.slice(3));
+  },
+  copy: (d) => (sameLength(d, 2), ([out, source]) => vectors.copy(out, source)),
+  mean: (d) => (sameLength(d, d.size(12)), (b) => vectors.mean(b[0], b)),
+  dot: (d) => (sameLength(d, 2), ([a, b]) => vectors.dot(a, b)),
+  squaredDistance: (d) => (sameLength(d, 2), ([a, b]) => vectors.squaredDistance(a, b)),
+  allFinite: (d) => (sameLength(d, 1), ([a]) => vectors.allFinite(a)),
+  interleave: (d) => (halves(d), ([whole, even, odd]) => vectors.interleave(whole, even, odd)),
+  deinterleave: (d) => (halves(d), ([whole, even, odd]) => vectors.deinterleave(even, odd, whole)),
+  trackSquares(d) {
+    const [[keep, add], signed] = [sameLength(d, 2), d.int(0, 1) === 1];
+    return ([v, g]) => vectors.trackSquares(v, g, keep, add, signed);
+  },
+  divideByRoot(d) {
+    const [scale, eps] = sameLength(d, 3);
+    return ([out, m, v]) => vectors.divideByRoot(out, m, v, scale, eps);
+  },
+  gather(d) {
+    const [width, available, divisor, kind] = [d.size(90), d.size(9), d.int(0, 1) ? 255 : d.size(300), d.int(0, 2)];
+    const rows = Int32Array.from({ length: d.size(9) }, () => d.int(0, available - 1));
+    const examples = new [Uint8Array, Int32Array, Float32Array][kind](available * width);
+    d.whole(rows.length * width);
+    d.buffers.push(
+      examples.map(() => (kind === 2 ? d.value() : d.random.uint32())),
+      rows,
+    );
+    return ([out, from, picked]) => gather(out, from, picked as NativeBuffer as Int32Array, width, divisor);
+  },
+  standardize(d) {
+    const [rows, width] = [d.size(5), d.size(80)];
+    for (const length of [rows * width, width, width]) d.whole(length);
+    return ([values, means, deviations]) => standardize(values, rows, means, deviations);
+  },
+  randomMask(d) {
+    const [random, threshold] = [stream(d.random.uint32(), "mask"), d.random.uint32()];
+    d.whole(d.size(200));
+    return ([mask]) => randomMask(mask, random, threshold, 1.1);
+  },
+};
+
+export const programKernels = Object.keys(steps);
+export const kernelNames = [...programKernels, ...Object.keys(passes)];
+
+export function makeCase(name: string, seed: number): Case {
+  const d = new Draw(stream(seed, name));
+  if (name in passes) return { buffers: d.buffers, run: passes[name](d) };
+  const blocks = [{ repeats: d.repeats, steps: [steps[name](d)] }];
+  return { buffers: d.buffers, run: (buffers) => runProgram({ blocks }, ...buffers) };
+}
+
+/** The call's result and then every element of every buffer, after a run on copies. */
+export function outcome({ buffers, run }: Case, set: KernelSet): unknown[] {
+  useKernels(set);
+  const copies = buffers.map((buffer) => buffer.slice());
+  const values = [run(copies as Float32Array[])];
+  for (const copy of copies) for (const value of copy) values.push(value);
+  return values;
+}
+
+/** Tells 0 from -0, but not one NaN from another. */
+export function firstDifference(a: unknown[], b: unknown[]): string | undefined {
+  const { is } = Object;
+  const at = a.findIndex((value, i) => !is(value, b[i]));
+  return at < 0 ? undefined : `value ${at}: ${String(a[at])} against ${String(b[at])}`;
+}

@@ -1,0 +1,182 @@
+import { availableKernels, useKernels } from "../../src/shared/kernels";
+import { normal, stream } from "../../src/shared/random";
+import { combine } from "../../src/shared/vectors";
+import { batchOf, conv, dense, layers, randomData, setUp } from "./setup";
+
+const [flat, image, tokens] = [randomData([7]), randomData([2, 7, 6]), randomData([4], "tokens")];
+const head = ["flatten", "dense"];
+const embedding = { type: "embedding", vocabulary: 5, size: 3 };
+const maxPool = { type: "max-pool", size: 2 };
+
+const models = [
+  ["linear", "linear", image],
+  ["relu", { type: "mlp", hidden: [18, 5] }, flat],
+  ["regression", layers(dense(5, { bias: false }), "tanh", "dense"), randomData([7], "regression")],
+  ["dropout", layers(conv(3, 2), "dropout", "flatten", dense(9), { type: "dropout", rate: 0.3 }, "dense"), image],
+  ["conv", layers(conv(3, 3, { padding: 1 }), conv(5, 2, { stride: 2, padding: 2, bias: false }), ...head), image],
+  ["conv before pooling", layers(conv(11, 1), conv(3, 3, { padding: 1 }), "relu", maxPool, ...head), image],
+  ["overlapping max-pool", layers(conv(2, 1), { type: "max-pool", size: 3, stride: 1 }, ...head), image],
+  ["avg-pool", layers(conv(3, 1), { type: "avg-pool", size: 3, stride: 2 }, ...head), image],
+  ["global-avg-pool", layers("relu", conv(4, 2), "tanh", "global-avg-pool", "dense"), image],
+  ["group-norm", layers(conv(6, 3), { type: "group-norm", groups: 2 }, ...head), image],
+  ["layer-norm", layers(conv(3, 4), "layer-norm", "flatten", dense(6), "layer-norm", "dense"), image],
+  ["layer-norm on tokens", layers({ ...embedding, size: 6 }, "layer-norm", ...head), tokens],
+  ["batch-norm", layers("batch-norm", conv(3, 3), "batch-norm", "flatten", dense(4), "batch-norm", "dense"), image],
+  ["residual", layers(conv(3, 3), { type: "residual", layers: ["tanh", conv(3, 3, { padding: 1 })] }, ...head), image],
+  [
+    "residual with a shortcut",
+    layers(conv(2, 3), { type: "residual", layers: [conv(2, 2), ...head], shortcut: head }),
+    image,
+  ],
+  ["residual on the data", layers({ type: "residual", layers: ["tanh", dense(7)] }, "dense"), flat],
+  ["embedding and lstm", layers(embedding, "dropout", { type: "lstm", units: 5, layers: 2 }, "dense"), tokens],
+  ["lstm on measurements", layers({ type: "lstm", units: 3 }), randomData([5, 2])],
+] as const;
+
+const batch = batchOf([4, 0, 9, 31, 7, 7]);
+afterEach(() => useKernels(availableKernels()[0]));
+
+describe.each(models)("%s", (_, model, data) => {
+  const { engine, layout, weights } = setUp(model, data);
+  // Norm layers start at 1 and 0, which would hide a weight that is left out.
+  const random = stream(3, "test weights");
+  for (let i = layout.trainableStart; i < layout.trainableEnd; i++) weights[i] += 0.1 * normal(random);
+  const blank = () => new Float32Array(layout.size).fill(NaN);
+
+  test("has the gradient that central differences give", () => {
+    const gradient = blank();
+    expect(engine.lossAndGradient(weights.slice(), batch, gradient)).toBe(engine.loss(weights, batch));
+    const wrong: string[] = [];
+    for (const { name, offset, size } of layout.tensors.filter(({ trainable }) => trainable)) {
+      for (let i = offset; i < offset + size; i += Math.ceil(size / 41)) {
+        const lossAt = (change: number) => engine.loss(weights.with(i, weights[i] + change), batch);
+        // A long step may cross a kink, and a short one drowns in rounding.
+        const slopes = [1e-2, 2e-3, 4e-4].map((step) => (lossAt(step) - lossAt(-step)) / (2 * step));
+        const isNear = (slope: number) => Math.abs(slope - gradient[i]) < 1e-4 + 2e-3 * Math.abs(slope);
+        if (!slopes.some(isNear)) wrong.push(`${name}[${i - offset}]: ${gradient[i]}, not ${slopes.join(" or ")}`);
+      }
+    }
+    expect(wrong).toEqual([]);
+  });
+
+  test("takes the same SGD steps on the fast path, in place or not, as from its gradients", () => {
+    const [batches, rates] = [
+      [batch, batchOf([1], 1), batchOf([2, 3], 2)],
+      [0.1, 0.03, 0.2],
+    ];
+    const expected = weights.slice();
+    const losses = batches.map((next, i) => {
+      const gradient = new Float32Array(layout.size);
+      const loss = engine.lossAndGradient(expected, next, gradient);
+      combine(expected, [1, -rates[i]], [expected, gradient]);
+      return loss;
+    });
+    const [start, end] = [weights.slice(), blank()];
+    expect(engine.sgd!(start, end, batches, rates)).toEqual(losses);
+    expect(start).toEqual(weights);
+    engine.sgd!(start, start, batches, rates);
+    expect([start, end]).toEqual([expected, expected]);
+  });
+
+  test("gives the same bits on every kernel set, whatever ran before", () => {
+    const [first, ...others] = availableKernels().map((set, i) => {
+      useKernels(set);
+      const end = blank();
+      if (i === 1) engine.sgd!(blank(), end, [batchOf([5, 6, 7, 8, 9, 10, 11])], [1]);
+      const used = i === 0 ? setUp(model, data).engine : engine;
+      return [used.sgd!(weights, end, [batch], [0.1]), end, used.score(end, data.test, batch.rows)];
+    });
+    for (const other of others) expect(other).toEqual(first);
+  });
+
+  test("scores rows together as it does one by one", () => {
+    const rows = Int32Array.from({ length: 55 }, (_, i) => 59 - i);
+    const alone = [...rows].map((row) => engine.score(weights, data.test, Int32Array.of(row)));
+    const { loss, correct } = engine.score(weights, data.test, rows);
+    expect(loss).toBeCloseTo(
+      alone.reduce((total, score) => total + score.loss, 0),
+      10,
+    );
+    expect(correct).toBe(alone.filter((score) => score.correct === 1).length);
+  });
+});
+
+/** One feature, with the given values and labels. */
+function tiny(values: number[], labels: number[]) {
+  const examples = { rows: values.length, x: Float32Array.from(values), y: Int32Array.from(labels) };
+  return { ...flat, shape: [1], train: examples, test: examples };
+}
+
+test("scores are the summed cross-entropy and the count of best guesses, the first winning a tie", () => {
+  const data = tiny([1, 0, -500], [2, 0, 2]);
+  const { engine } = setUp("linear", data);
+  const weights = Float32Array.of(0, 1, 2, 0, 0, 0);
+  const { loss, correct } = engine.score(weights, data.test, Int32Array.of(0, 1, 2));
+  expect(loss).toBeCloseTo(Math.log(1 + Math.E + Math.E ** 2) - 2 + Math.log(3) + 1000, 5);
+  expect(correct).toBe(2);
+  expect(engine.score(weights, data.test, new Int32Array(0))).toEqual({ loss: 0, correct: 0 });
+  expect(engine.loss(new Float32Array(6), batchOf(new Array(1500).fill(0)))).toBeCloseTo(Math.log(3), 12);
+});
+
+test("regression's loss is the squared error, averaged over rows and targets", () => {
+  const data = randomData([7], "regression");
+  const { engine, layout } = setUp("linear", data);
+  const squares = data.train.y.slice(0, 6).reduce((total, y) => total + y * y, 0);
+  expect(engine.loss(new Float32Array(layout.size), batchOf([0, 1]))).toBeCloseTo(squares / 6, 12);
+});
+
+test("batch norm tracks the unbiased variance in training, and uses it in scoring", () => {
+  const data = tiny([1, 3, 8], [0, 0, 0]);
+  const { engine, weights, tensor } = setUp(layers({ type: "batch-norm", momentum: 0.5 }, "dense"), data);
+  const statistics = () => ["0.running_mean", "0.running_var"].map((name) => tensor(weights, name)[0]);
+  engine.loss(weights, batchOf([0, 1, 2]));
+  expect(statistics()).toEqual([0, 1]);
+  engine.lossAndGradient(weights, batchOf([0, 1, 2]), weights.slice());
+  expect(statistics()).toEqual([(0 + 4) / 2, (1 + 13) / 2]);
+  engine.lossAndGradient(weights, batchOf([2]), weights.slice());
+  expect(statistics()).toEqual([(2 + 8) / 2, 7]);
+  tensor(weights, "1.weight").set([1, 0, 0]);
+  tensor(weights, "1.bias").fill(0);
+  const logit = (8 - 5) / Math.sqrt(7 + 1e-5);
+  expect(engine.score(weights, data.test, Int32Array.of(2)).loss).toBeCloseTo(Math.log(1 + 2 * Math.exp(-logit)), 6);
+});
+
+test("dropout draws anew for each step, and is off in scoring", () => {
+  const dropping = setUp(layers(dense(40), "dropout", "dense"), flat);
+  const plain = setUp(layers(dense(40), "flatten", "dense"), flat);
+  const { weights, engine } = dropping;
+  expect(engine.loss(weights, batchOf([0], 0))).not.toBe(engine.loss(weights, batchOf([0], 1)));
+  expect(engine.score(weights, flat.test, batch.rows)).toEqual(plain.engine.score(weights, flat.test, batch.rows));
+});
+
+test("personal tensors move in the vector, and train as before", () => {
+  const model = layers(dense(4), "batch-norm", "relu", "dense");
+  const [before, after] = [[], ["0.weight", "1.running_mean"]].map((personal) => {
+    const { engine, weights, tensor, plan, layout } = setUp(model, flat, personal);
+    engine.sgd!(weights, weights, [batch], [0.1]);
+    return {
+      order: layout.tensors.map(({ name }) => name),
+      values: plan.tensors.map(({ name }) => tensor(weights, name)),
+    };
+  });
+  expect(after.order).not.toEqual(before.order);
+  expect(after.values).toEqual(before.values);
+});
+
+test("NaN reaches the loss through ReLU and pooling", () => {
+  const { engine, weights } = setUp(layers(conv(2, 1), "relu", maxPool, ...head), image);
+  expect(engine.loss(weights.with(0, NaN), batch)).toBeNaN();
+});
+
+test.each([
+  ["femnist-cnn", randomData([1, 10, 10])],
+  ["resnet-20", randomData([3, 8, 8])],
+  [{ type: "resnet-20", norm: "batch" }, randomData([3, 8, 8])],
+  [{ type: "char-lstm", vocabulary: 5, units: 24 }, randomData([6], "tokens")],
+])("%j learns six rows by heart", (model, data) => {
+  const { engine, weights } = setUp(model, data);
+  const rows = [0, 1, 2, 3, 4, 5];
+  const batches = Array.from({ length: 300 }, (_, step) => batchOf(rows, step));
+  engine.sgd!(weights, weights, batches, new Array(300).fill(data.shape.length === 1 ? 1 : 0.03));
+  expect(engine.score(weights, data.test, Int32Array.from(rows)).correct).toBe(6);
+});
