@@ -127,9 +127,9 @@ describe("a caller's arrays", () => {
 
   test.each([
     [{ x: [1, 2, 3], y: [0, 1] }, /x has 3 values, which do not fit the 2 labels/],
-    [{ x: [1, 2, 3, NaN], y: [0, 1] }, /train.x, row 1: the feature "NaN"/],
+    [{ x: [1, 2, 3, NaN], y: [0, 1] }, /train.x, row 1: a feature must be .*, not NaN/],
     [{ x: [[1, 2], [3]], y: [0, 1] }, /train.x, row 1: this does not have the first row's shape/],
-    [{ x: [1, 2], y: [0, null] }, /train.y, row 1: "null"/],
+    [{ x: [1, 2], y: [0, null] }, /train.y, row 1: null/],
   ])("refuse %j", (train, message) => expect(read({ type: "arrays", train })).rejects.toMatchObject(refusal(message)));
 
   test("refuse a test set of another shape", () =>

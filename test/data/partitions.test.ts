@@ -94,7 +94,7 @@ describe("a partition that divides the rows", () => {
 
   test.each([0.1, 2])("Dirichlet label mixes have the concentration %d", async (alpha) => {
     const lists = await shared({ type: "dirichlet", alpha }, 10000, 1000);
-    expect(mean(lists.map(sameLabelChance)) / ((alpha + 1) / (10 * alpha + 1))).toBeCloseTo(1.02, 0.8);
+    expect(Math.abs(mean(lists.map(sameLabelChance)) / ((alpha + 1) / (10 * alpha + 1)) - 1)).toBeLessThan(0.07);
   });
 
   test.each([true, false])("Dirichlet at 0.001 fills 5,000 clients (equal sizes: %s)", async (equalSizes) => {
@@ -188,8 +188,8 @@ describe("a partition file", () => {
   });
 
   test.each([
-    ["[[1], [40]]", /client "1": "40" is not one of the training rows.*0 to 39/],
-    ["[[1.5]]", /"1.5" is not one/],
+    ["[[1], [40]]", /client "1": 40 is not one of the training rows.*0 to 39/],
+    ["[[1.5]]", /1.5 is not one/],
     ['{"a": []}', /client "a": give a list/],
     ["[[1],\n[2", /line 2: this is not valid JSON/],
     ["7", /no clients/],

@@ -151,7 +151,9 @@ describe("CSV", () => {
   });
 
   test.each([
-    ["x,label\n1,Yes\n2,yes", /line 3: the label "yes" differs from another only in letter case/],
+    ["x,label\n1,Yes\n2,yes", /"Yes" and "yes" count as two classes/],
+    ["x,label\nsand,a\nSand.,b", /"sand" and "Sand." count as two categories of "x"/],
+    ["x,label\n1,0\n1,1\n1,oops", /line 4: the label "oops" is a word among numbers/],
     ["id,x,label\n1,1,a\n2,1,b", /"id" is a feature/],
     ["index,x,label\n0,1,a\n1,1,b", /"index" is left out/],
     ["x,income,label\n1,52000,a\n2,1,b", /"income" reaches 52000.*normalize/],
@@ -162,6 +164,7 @@ describe("CSV", () => {
   test.each([
     ["", {}, /no rows/],
     ["x,label\n", {}, /no rows/],
+    ["site,x,label\na,1,0\nb,2,1\nTotal,3,1", {}, /the last row holds totals/],
     ["x,lable\n1,a", {}, /no column "label".*Did you mean "lable"/],
     ["1,2,3\n4,5,6", { label: 2 }, /header: false/],
     ["x label\n1 a", {}, /data.source.delimiter/],
@@ -169,12 +172,12 @@ describe("CSV", () => {
     ["x,y,label\n1,2,a\n\n3,4", {}, /line 4: this row has 2 field.*3 columns/],
     ["x,label\n1,5,a", {}, /line 2: this row has 3 field/],
     ['x,label\n1,a\n2,"b\n3,c', {}, /line 3: a quote opens here/],
-    ['x,label\n1,"a\nb"\n0x10,c', {}, /line 4, column "x": "0x10" is not a number/],
-    ["x,label\nabc,a\n2,b", {}, /line 3, column "x": the number 2 is in a column that began with "abc"/],
-    ["x,label\n5%,a\n7%,b", {}, /line 2, column "x": "5%" is not a plain number/],
+    ['x,label\n1,"a\nb"\n0x10,c', {}, /line 4, column "x": the text "0x10" is not a number/],
+    ["x,label\nabc,a\n2,b", {}, /line 3, column "x": the number 2 is in a column that began with the text "abc"/],
+    ["x,label\n5%,a\n7%,b", {}, /line 2, column "x": the text "5%" is not a plain number/],
     ["x,label\n2024-01-02,a", {}, /"2024-01-02" is not a plain number/],
     ["x;label\n1.234;a\n2;b", {}, /line 2: "1.234" could be a fraction or thousands/],
-    ["x;label\n0,5;a\n1,5;a\n0.5;b", {}, /line 4, column "x": "0.5" is not a number/],
+    ["x;label\n0,5;a\n1,5;a\n0.5;b", {}, /line 4, column "x": the text "0.5" is not a number/],
     ["x,label\n1,a\nNaN,b", {}, /line 3, column "x": a value is missing.*data.source.missing/],
     ["x,label\n1,a\ninf,b", { missing: "zero" }, /line 3.*Infinity is not a finite/],
     ["x,label\n1e39,a", {}, /not a finite float32/],

@@ -9,6 +9,7 @@ const DELIMITERS = [",", ";", "\t", "|"];
 /** The header must be within this many lines of the top. */
 const HEAD_LINES = 100;
 const SAMPLE_CELLS = 20_000;
+const TOTAL = /^\s*(grand )?totals?:?\s*$/i;
 
 export interface CsvOptions {
   /** A column that the header has. */
@@ -97,6 +98,8 @@ async function scanRows(
   const splitter = new FieldSplitter(file.path, delimiter);
   const width = columns.findLastIndex((name) => name !== "") + 1;
   let toSkip = skipped;
+  let totals = 0;
+  let lastIsTotal = false;
   let headerIsNext = header;
   // The header comes again where files were joined.
   const hasWords = columns.some((name) => name !== "" && !isNumber(name));
@@ -122,10 +125,15 @@ async function scanRows(
             `${width} columns. ${cause}`,
         );
       }
+      lastIsTotal = TOTAL.test(fields[0]);
+      totals += Number(lastIsTotal);
       if (visit(fields, splitter.recordLine) === true) return;
     }
   }
   splitter.end();
+  if (totals === 1 && lastIsTotal) {
+    throw new InputError(`${file.path}: the last row holds totals, which are not an example. Remove it.`);
+  }
 }
 
 async function findNotation(file: TextFile, layout: Layout): Promise<Notation> {

@@ -7,8 +7,11 @@ import { damaged } from "./bytes";
 import { isRecord } from "./jsonl";
 import { PLAIN } from "./numbers";
 import type { Table } from "./table";
+import type { List } from "./values";
 
 type Library = typeof Hyparquet & typeof Compressors;
+
+const CELLS_AT_ONCE = 2 ** 21;
 
 let library: Library | undefined;
 
@@ -38,6 +41,17 @@ function bufferOf(path: string): Hyparquet.AsyncBuffer {
       return bytes.buffer;
     },
   };
+}
+
+/** Moves a column of numbers off the heap, with NaN for null. */
+function compact(cells: unknown[]): List {
+  const numbers = new Float64Array(cells.length);
+  for (let i = 0; i < cells.length; i++) {
+    const cell = cells[i] ?? NaN;
+    if (typeof cell !== "number" && !(typeof cell === "bigint" && Number.isSafeInteger(Number(cell)))) return cells;
+    numbers[i] = Number(cell);
+  }
+  return numbers;
 }
 
 function pandasIndex({ key_value_metadata: entries }: Hyparquet.FileMetaData): string[] {
@@ -76,6 +90,21 @@ export async function openParquet(path: string, signal?: AbortSignal): Promise<T
     return rows;
   }
 
+  /** A few columns at a time, because a large group's cells would not fit the JavaScript heap. */
+  async function readGroup(names: string[], rowStart: number, rowEnd: number): Promise<List[]> {
+    const step = Math.ceil(CELLS_AT_ONCE / (rowEnd - rowStart));
+    const group: List[] = [];
+    for (let first = 0; first < names.length; first += step) {
+      // Lets an interrupt through, since the reads are synchronous.
+      await new Promise(setImmediate);
+      signal?.throwIfAborted();
+      const some = names.slice(first, first + step);
+      const rows = await readRows(some, rowStart, rowEnd);
+      some.forEach((_, i) => group.push(compact(rows.map((row) => row[i]))));
+    }
+    return group;
+  }
+
   const groups = metadata.row_groups.map((group) => Number(group.num_rows)).filter((rows) => rows > 0);
   return {
     path,
@@ -89,11 +118,9 @@ export async function openParquet(path: string, signal?: AbortSignal): Promise<T
       const cells = new Array<unknown>(columns.length);
       let done = 0;
       for (const size of groups) {
-        // Lets an interrupt through, since the reads are synchronous.
-        await new Promise(setImmediate);
-        signal?.throwIfAborted();
-        for (const row of await readRows(names, done, done + size)) {
-          for (let i = 0; i < wanted.length; i++) cells[wanted[i]] = row[i];
+        const group = await readGroup(names, done, done + size);
+        for (let row = 0; row < size; row++) {
+          for (let i = 0; i < wanted.length; i++) cells[wanted[i]] = group[i][row];
           visit(cells, ++done);
         }
       }

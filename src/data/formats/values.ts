@@ -68,6 +68,6 @@ export const fitsFloat32 = (value: number): boolean => value > -3.4028235e38 && 
 /** A value as a message quotes it. */
 export function quote(value: unknown): string {
   if (typeof value === "object" && value !== null) return isList(value) ? "a list" : "a date or an object";
-  const text = String(value);
-  return `"${text.length > 60 ? `${text.slice(0, 60)}…` : text}"`;
+  if (typeof value !== "string") return String(value);
+  return `the text ${JSON.stringify(value.length > 60 ? `${value.slice(0, 60)}…` : value)}`;
 }

@@ -36,6 +36,10 @@ export function buildPartition(
     },
   };
   const shares = definition.share(input, options);
+  // A plug-in in plain JavaScript can return anything.
+  if (!Array.isArray(shares) && !["named", "broadcast", "resampled"].includes(shares?.kind)) {
+    throw new InputError(`data.partition: "${name}" must return an array with a list of rows for each client.`);
+  }
 
   if (Array.isArray(shares) || shares.kind === "named") {
     const { lists, names } = Array.isArray(shares) ? { lists: shares, names: undefined } : shares;
@@ -68,7 +72,7 @@ function checkLists(name: string, lists: RowLists, names: string[] | undefined, 
   for (let i = 0; i < rows.length; i++) offered[rows[i]] = 1;
   lists.forEach((list, client) => {
     const gave = (): string => `data.partition: "${name}" gave client ${names?.[client] ?? client}`;
-    if (!(list.length > 0)) throw new InputError(`${gave()} no rows. Every client needs at least one.`);
+    if (!(list?.length > 0)) throw new InputError(`${gave()} no rows. Every client needs at least one.`);
     for (let i = 0; i < list.length; i++) {
       if (offered[list[i]] !== 1) throw new InputError(`${gave()} row ${list[i]}, which is not a row to share out.`);
     }

@@ -21,7 +21,7 @@ export function storeRows(rows: List, shape: number[], place: Place, store: Valu
   visitRows(rows, shape, place, (entry, row) => {
     const value = toNumber(entry);
     if (!fitsFloat32(value))
-      throw new InputError(`${place(row)}: the feature ${quote(entry)} is not a finite float32 number.`);
+      throw new InputError(`${place(row)}: a feature must be a finite float32 number, not ${quote(entry)}.`);
     store.push(value);
   });
 }

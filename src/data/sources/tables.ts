@@ -3,11 +3,12 @@ import { z } from "zod";
 import { InputError } from "../../shared/errors";
 import { recordInput } from "../formats/bytes";
 import { openCsv } from "../formats/csv";
+import { lookalikes } from "../formats/dictionary";
 import { type ImageDecoder, loadImageDecoder } from "../formats/image";
 import { openJsonLines } from "../formats/jsonl";
 import { openParquet } from "../formats/parquet";
 import type { Table } from "../formats/table";
-import { chooseFeatures } from "../tables/columns";
+import { chooseFeatures, type Feature } from "../tables/columns";
 import { fillMissing, spreadCategories } from "../tables/encode";
 import { namesIn, type TableOptions, tableOptions } from "../tables/options";
 import { type Plan, readRows } from "../tables/rows";
@@ -20,6 +21,16 @@ interface Format {
   ending: RegExp;
   open(path: string): Promise<Table>;
   decodeImage?: ImageDecoder;
+}
+
+function warnOfLookalikes(data: SourceData, features: Feature[], where: string, context: ReadContext): void {
+  const check = (what: string, names: string[] = []): void => {
+    const pair = lookalikes(names)?.map((name) => JSON.stringify(name));
+    if (pair) context.warn(`${where}: ${pair.join(" and ")} count as two ${what}. If they are one, spell them alike.`);
+  };
+  check("classes", data.classNames);
+  check("clients", data.owners?.names);
+  for (const { name, categories } of features) check(`categories of "${name}"`, categories.names);
 }
 
 async function readTables(format: Format, options: TableOptions, context: ReadContext): Promise<SourceData> {
@@ -44,6 +55,7 @@ async function readTables(format: Format, options: TableOptions, context: ReadCo
   }
   const isImage = features[0].kind === "image";
   const data = assemble(train, test, isImage ? { divisor: 255, ...options, channels: "first" } : options, context);
+  warnOfLookalikes(data, features, train.where, context);
   const { missing } = options;
   if (missing === "mean" || missing === "zero") fillMissing(data.dataset, features, missing, train.where);
   const isOneArray = data.dataset.shape.length > 1 || (features.length === 1 && features[0].shape.length > 0);

@@ -22,9 +22,11 @@ export interface Plan {
   settled: boolean;
 }
 
+const isNull = (cell: unknown): boolean => cell === null || cell === undefined || Number.isNaN(cell);
+
 /** Ids are kept as written, so that "007" is not 7, and "NA" is a name. */
 function clientIdOf(cell: unknown): string | undefined {
-  if (cell === null || cell === undefined || Number.isNaN(cell)) return undefined;
+  if (isNull(cell)) return undefined;
   if (typeof cell === "string") return cell.trim().normalize() || undefined;
   if (typeof cell === "bigint" || typeof cell === "boolean") return String(cell);
   if (typeof cell === "number" && Math.abs(cell) <= Number.MAX_SAFE_INTEGER) return String(cell);
@@ -43,13 +45,11 @@ function classOf(cell: unknown, value: number | string): string {
 function labelsFrom(codes: Located, { names }: Dictionary, context: ReadContext): Located {
   const numbers = names.map((name) => parseNumber(name, PLAIN));
   const words = names.filter((_, code) => Number.isNaN(numbers[code]));
-  const warnOf = (name: string, problem: string): void =>
-    context.warn(`${codes.place(codes.values.indexOf(names.indexOf(name)))}: the label "${name}" ${problem}.`);
   if (words.length === 0) return { ...codes, values: Float64Array.from(codes.values, (code) => numbers[code]) };
-  if (2 * words.length < names.length) warnOf(words[0], "is a word among numbers, and counts as a class");
-  const lowered = new Set<string>();
-  const twin = words.find((word) => word.length > 1 && lowered.size === lowered.add(word.toLowerCase()).size);
-  if (twin !== undefined) warnOf(twin, "differs from another only in letter case, and counts as a class of its own");
+  const at = codes.values.indexOf(names.indexOf(words[0]));
+  if (2 * words.length < names.length && at >= 0) {
+    context.warn(`${codes.place(at)}: the label "${words[0]}" is a word among numbers, and counts as a class.`);
+  }
   return { ...codes, names };
 }
 
@@ -109,21 +109,21 @@ export async function readRows(
       if (value === undefined) return missing("the label", "drop. If this is a class, change missingValues");
       if (context.task === "classification") labels[at] = classes.codeOf(classOf(cell, value));
       else if (typeof value === "number") labels[at] = value;
-      else throw new CellError(`the regression target ${quote(value)} is not a number.`);
+      else throw new CellError(`a regression target must be a number, not ${quote(value)}.`);
       if (classes.names.length <= MAX_CLASSES) return true;
       throw new CellError(`the limit is ${MAX_CLASSES} classes. Is this "task: regression"?`);
     };
     const takeRow = (cells: unknown[]): boolean => {
       if (!plan.settled) {
         // A row that lacks a list or an image cannot settle its shape.
-        if (options.missing === "drop" && featureAt.some((at) => (cells[at] ?? null) === null)) return false;
+        if (options.missing === "drop" && featureAt.some((at) => isNull(cells[at]))) return false;
         features.forEach((feature, i) => settleShape(feature, cells[(column = featureAt[i])], rules));
         plan.settled = true;
       }
       store ??= new ValueStore(maxRows * widthOf(features, where), where);
       for (let i = 0; i < features.length; i++) {
         const cell = cells[(column = featureAt[i])];
-        const absent = (cell ?? null) === null && features[i].shape.length > 0;
+        const absent = features[i].shape.length > 0 && isNull(cell);
         if (absent) return missing("a list or an image", "drop");
         if (storeCell(features[i], cell, rules, store) || options.missing === "mean" || options.missing === "zero")
           continue;
