@@ -10,6 +10,9 @@ export class RunError extends Error {
   override name = "RunError";
 }
 
+/** A worker died under a task. The run can go on from a retry or a checkpoint. */
+export class WorkerCrash extends RunError {}
+
 /** A model or loss stopped being finite. */
 export class DivergedError extends Error {
   override name = "DivergedError";

@@ -1,0 +1,85 @@
+/** Plain data with typed arrays in it, as msgpack. The arrays go by handle, in line, or wherever the caller puts them. */
+import { Packr } from "msgpackr";
+import { invariant } from "./errors";
+import { bytesOf, type ArrayType, type NumberArray } from "./memory";
+
+// Stored in checkpoints by name.
+const arrayTypes = { Uint8Array, Int32Array, Float32Array, Float64Array };
+export type ArrayName = keyof typeof arrayTypes;
+
+export const arrayType = (name: ArrayName): ArrayType<NumberArray> => arrayTypes[name] as ArrayType<NumberArray>;
+
+const packr = new Packr({ useRecords: false, mapsAsObjects: true });
+
+/** `instanceof` fails across the realms of a jest run. */
+const tagOf = (value: object): string => Object.prototype.toString.call(value).slice(8, -1);
+
+function flatten(value: unknown, place: (array: NumberArray) => unknown): unknown {
+  if (typeof value !== "object" || value === null) return value;
+  const inner = (item: unknown): unknown => flatten(item, place);
+  if (Array.isArray(value)) return value.map(inner);
+  const tag = tagOf(value);
+  if (tag in arrayTypes) return { $array: tag, at: place(value as NumberArray) };
+  if (tag === "Map") return { $map: [...(value as Map<unknown, unknown>)].map(inner) };
+  if (tag === "Set") return { $set: [...(value as Set<unknown>)].map(inner) };
+  invariant(tag === "Object", `plain data, not a ${tag}`);
+  const fields: Record<string, unknown> = {};
+  for (const key of Object.keys(value)) fields[key] = inner((value as Record<string, unknown>)[key]);
+  return fields;
+}
+
+function inflate(value: unknown, find: (name: ArrayName, at: unknown) => NumberArray): unknown {
+  if (typeof value !== "object" || value === null) return value;
+  const inner = (item: unknown): unknown => inflate(item, find);
+  if (Array.isArray(value)) return Array.from(value, inner);
+  const packed = value as Record<string, unknown>;
+  if ("$array" in packed) return find(packed.$array as ArrayName, packed.at);
+  if ("$map" in packed) return new Map(inner(packed.$map) as [unknown, unknown][]);
+  if ("$set" in packed) return new Set(inner(packed.$set) as unknown[]);
+  const fields: Record<string, unknown> = {};
+  for (const key of Object.keys(packed)) fields[key] = inner(packed[key]);
+  return fields;
+}
+
+/** `place` stores an array and returns what `find` will need to get it back. */
+export function packWith(value: unknown, place: (array: NumberArray) => unknown): Uint8Array {
+  // msgpackr returns a window on a buffer that it reuses, and posting that would clone all of it.
+  return new Uint8Array(packr.pack(flatten(value, place)));
+}
+
+export function unpackWith(bytes: Uint8Array, find: (name: ArrayName, at: unknown) => NumberArray): unknown {
+  return inflate(packr.unpack(bytes), find);
+}
+
+export interface Message {
+  bytes: Uint8Array;
+  /** The shared buffers that the handles in `bytes` point into. */
+  slabs: SharedArrayBuffer[];
+}
+
+type Handle = [slab: number, byteOffset: number, length: number];
+
+/** With `byHandle`, arrays in shared memory are not copied. */
+export function encode(value: unknown, byHandle: boolean): Message {
+  const slabs = new Map<ArrayBufferLike, number>();
+  const bytes = packWith(value, (array): Handle | Uint8Array => {
+    if (!byHandle || tagOf(array.buffer) !== "SharedArrayBuffer") {
+      return Buffer.from(array.buffer, array.byteOffset, array.byteLength);
+    }
+    const slab = slabs.get(array.buffer) ?? slabs.size;
+    slabs.set(array.buffer, slab);
+    return [slab, array.byteOffset, array.length];
+  });
+  return { bytes, slabs: [...slabs.keys()] as SharedArrayBuffer[] };
+}
+
+export function decode({ bytes, slabs }: Message): unknown {
+  return unpackWith(bytes, (name, at) => {
+    const type = arrayType(name);
+    if (Array.isArray(at)) return new type(slabs[(at as Handle)[0]], (at as Handle)[1], (at as Handle)[2]);
+    // The bytes lie unaligned inside the message.
+    const array = new type(new ArrayBuffer((at as Uint8Array).length));
+    bytesOf(array).set(at as Uint8Array);
+    return array;
+  });
+}

@@ -1,0 +1,153 @@
+/** The tasks that a coordinator gives to workers, and their results. Tasks never wait on each other. */
+import type { Vector } from "./vectors";
+
+/** Where training first stopped being finite. */
+export interface Divergence {
+  client: number;
+  what: "loss" | "model";
+}
+
+/** A model as the server sent it: all of its layout, then the method's server state. */
+export interface Version {
+  /** The round that it was sent in. */
+  round: number;
+  broadcast: Vector;
+}
+
+/** Trains federated clients and sums their reports. Pure: it overwrites `sum` and `statesAfter`, and nothing else. */
+export interface TurnsTask {
+  kind: "turns";
+  versions: Version[];
+  // One entry a turn.
+  clients: Float64Array;
+  turns: Float64Array;
+  weights: Float64Array;
+  steps: Float64Array;
+  versionOf: Int32Array;
+  /** Empty where clients keep no state. Turns of one client share an index. */
+  stateOf: Int32Array;
+  /** Absent before a client's first turn. */
+  statesBefore: (Vector | undefined)[];
+  statesAfter: Vector[];
+  /** The length below which a range of turns is summed in order. */
+  leaf: number;
+  /** Σ w·buffers, then Σ w·Δ, then the sums of the method's uploads. */
+  sum: Vector;
+}
+
+/** One local turn of a node, from `start` to `end`. */
+export interface NodeTurn {
+  node: number;
+  /** Counts the node's turns from 1, and fixes its place in its data and its learning rate. */
+  turn: number;
+  start: Vector;
+  end: Vector;
+  /** The local optimizer's slots, end to end, and its one step count. Both move in place. */
+  optimizerSlots: Vector;
+  optimizerSteps: Float64Array;
+}
+
+/** Trains nodes without touching their mailboxes, so that it can run in another process. */
+export interface TrainTask {
+  kind: "train";
+  turns: NodeTurn[];
+}
+
+export interface Exchange {
+  round: number;
+  /** Counts from 0 in each round. */
+  index: number;
+}
+
+/** Takes a range of nodes through the receiving half of one exchange, then the sending half of the next. In place. */
+export interface NodesTask {
+  kind: "nodes";
+  from: number;
+  to: number;
+  start?: boolean;
+  receive?: Exchange;
+  send?: Exchange;
+}
+
+/** Replaces the coordinates [from, to) of each group's models by their mean. In place. */
+export interface AverageTask {
+  kind: "average";
+  groups: Int32Array[];
+  from: number;
+  to: number;
+}
+
+/** Scores models on ranges of the test rows or the validation rows. */
+export interface ScoreTask {
+  kind: "score";
+  models: Vector[];
+  jobs: { model: number; split: "test" | "validation"; from: number; to: number }[];
+}
+
+/** A client with the model that it holds: `model`, with the personal tensors of `state` if it has any. */
+export interface Holder {
+  client: number;
+  model: Vector;
+  state?: Vector;
+}
+
+/** Scores clients on their own rows, after fine-tuning a copy of the model if asked. */
+export interface ClientsTask {
+  kind: "clients";
+  holders: Holder[];
+  rows: "training" | "held-out";
+  fineTune?: { round: number };
+}
+
+/** Sums clients' whole-data gradients in order, into `sum`. */
+export interface GradientsTask {
+  kind: "gradients";
+  holders: Holder[];
+  over: "sum" | "mean";
+  round: number;
+  sum: Vector;
+}
+
+/** Builds the engine, so that a model that cannot train fails before the run starts. */
+export interface ReadyTask {
+  kind: "ready";
+}
+
+export interface Tally {
+  /** Summed over the rows. */
+  loss: number;
+  correct: number;
+  rows: number;
+}
+
+export interface Trained {
+  /** Each turn's mean loss. */
+  losses: Float64Array;
+  divergence?: Divergence;
+}
+
+export interface Results {
+  turns: Trained;
+  train: Trained;
+  nodes: { divergence?: Divergence };
+  average: object;
+  score: Tally[];
+  clients: Tally[];
+  gradients: { sumOfNorms: number };
+  ready: { kernels: string };
+}
+
+export type Task =
+  TurnsTask | TrainTask | NodesTask | AverageTask | ScoreTask | ClientsTask | GradientsTask | ReadyTask;
+
+/** The vectors that a task writes, which an executor without shared memory must bring back. */
+export function writesOf(task: Task): Vector[] {
+  if (task.kind === "turns") return [task.sum, ...task.statesAfter];
+  if (task.kind === "train") return task.turns.flatMap((turn) => [turn.end, turn.optimizerSlots, turn.optimizerSteps]);
+  return task.kind === "gradients" ? [task.sum] : [];
+}
+
+/** Where the summing tree splits a range of turns. Coordinator and workers share it, so task size never changes bits. */
+export function splitPoint(from: number, to: number, leaf: number): number | undefined {
+  return to - from <= leaf ? undefined : from + Math.ceil((to - from) / 2);
+}
