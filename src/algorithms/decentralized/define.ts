@@ -1,0 +1,169 @@
+/** How a method without a server is written: from the view of one node, which cannot read another's memory. */
+import type { z } from "zod";
+import type { Random } from "../../shared/random";
+import { variant } from "../../shared/schema";
+import type { Vector } from "../../shared/vectors";
+import type { ByOptions, Definition, OptionsOf, Registered, Setting } from "../definition";
+import type { collective, topology } from "./options";
+
+// Vectors span the tensors that travel, or on a double tree every other coordinate of them.
+
+export interface Node<O = unknown, State extends string = string> {
+  readonly options: O;
+  readonly id: number;
+  /** How many nodes there are. */
+  readonly nodes: number;
+  /** Counts from 1. */
+  readonly round: number;
+  /** Counts from 0 in every round. */
+  readonly exchange: number;
+  /** The node's learning rate in this round. */
+  readonly lr: number;
+  /** x. Local training leaves it alone: only the method moves it. */
+  readonly model: Vector;
+  /** x⁰. Read only. */
+  readonly initial: Vector;
+  /** Starts at zero and is checkpointed, like `scalars`. */
+  readonly state: Record<State, Vector>;
+  readonly scalars: Float64Array;
+  /** Holds nothing between calls. */
+  readonly scratch: Vector;
+  /** A stream of the node's own, new for every call. */
+  readonly random: () => Random;
+}
+
+/** A node that has just trained. After a round's first exchange, `step` is zero. */
+export interface TrainedNode<O = unknown, State extends string = string> extends Node<O, State> {
+  /** x + u. Read only. */
+  readonly trained: Vector;
+  /** u. Computed when first read, so read it before changing `model`. May be overwritten. */
+  readonly step: Vector;
+}
+
+/** The messages of one exchange. `k` counts the node's in-neighbours, and `slot` the vectors of a message. */
+export interface Inbox {
+  readonly degree: number;
+  neighbor(k: number): number;
+  arrived(k: number): boolean;
+  /** The entry of W for this edge. */
+  weight(k: number): number;
+  /** Read only, and only if it arrived. */
+  vector(k: number, slot?: number): Vector;
+  scalar(k: number, index?: number): number;
+  /** What this node gave to `toAll` in the same exchange. */
+  sent(slot?: number): Vector;
+  /** One of the `edgeState` vectors that this node keeps about the neighbour. */
+  memory(k: number, slot?: number): Vector;
+  /** out = Wy = yᵢ + Σ Wᵢⱼ(yⱼ - yᵢ), over the messages that arrived. */
+  mix(out: Vector, slot?: number): void;
+  /** out += Σ Wᵢⱼ(yⱼ - yᵢ) */
+  addDisagreementTo(out: Vector, slot?: number): void;
+}
+
+/** Hands out the vectors to fill; they hold stale values. `k` counts the node's out-neighbours. */
+export interface Outbox {
+  readonly degree: number;
+  neighbor(k: number): number;
+  /** False for a neighbour that is known to be away. A message to any other may still be lost. */
+  reachable(k: number): boolean;
+  toAll(slot?: number): Vector;
+  scalarsToAll(): Float64Array;
+  /** These two need `message.perNeighbor`. */
+  to(k: number, slot?: number): Vector;
+  scalarsTo(k: number): Float64Array;
+  /** The inbox of the exchange before this one. */
+  readonly previous: Inbox;
+}
+
+interface NodeMethod<O, State extends string> {
+  state?: ByOptions<O, readonly State[]>;
+  /** How many numbers a node keeps in `scalars`. */
+  scalars?: number;
+  /** True if messages travel while nodes compute: they hold no fresh step, or are first used a round later. */
+  overlapped?: ByOptions<O, boolean>;
+  /** True if every new model is a weighted mean of trained models. Only then do shared batch-norm statistics stay valid. */
+  averages?: ByOptions<O, boolean>;
+  /** Fills in defaults that depend on the world. */
+  complete?(options: O, setting: Setting): void;
+  /** Called once for each node, before round 1. */
+  start?(node: Node<O, State>): void;
+}
+
+export interface NeighborMethod<O = unknown, State extends string = string> extends NodeMethod<O, State> {
+  /** By default one vector, the same for every neighbour. */
+  message?: { vectors?: number; scalars?: number; perNeighbor?: boolean };
+  /** How many vectors a node keeps for each in-neighbour. */
+  edgeState?: number;
+  /** How often `send` and `receive` run in a round. */
+  exchanges?: ByOptions<O, number>;
+  /** `undirected` by default. With `tree`, a graph with cycles gives way to its spanning tree. */
+  graph?: "undirected" | "tree" | "any";
+  /** Advice about a W with this smallest eigenvalue, if any is needed. */
+  checkSpectrum?(smallestEigenvalue: number): string | undefined;
+  send(node: TrainedNode<O, State>, outbox: Outbox): void;
+  receive(node: Node<O, State>, inbox: Inbox): void;
+}
+
+export interface Matchmaking<O, Shared> {
+  options: O;
+  /** Plain data, checkpointed. */
+  state: Shared;
+  /** Nodes that take part and can reach each other. In a split network, each side is matched separately. */
+  present: readonly number[];
+  /** When, from the start of the round, a node is ready to average. */
+  readySeconds: (node: number) => number;
+  /** A stream for this round and `node`. */
+  random: (node: number) => Random;
+}
+
+export interface Group {
+  members: readonly number[];
+  /** The group starts when its last member is ready, but not before this. */
+  notBeforeSeconds?: number;
+}
+
+/** Nodes average their models exactly within groups, which the engine charges as an all-reduce. */
+export interface GroupMethod<O = unknown, State extends string = string, Shared = unknown> extends NodeMethod<
+  O,
+  State
+> {
+  /** Sets `model` to what the node brings to its group. */
+  contribute(node: TrainedNode<O, State>): void;
+  matchState?(options: O, nodes: number): Shared;
+  match(matchmaking: Matchmaking<O, Shared>): Group[];
+}
+
+/** Nodes work at their own pace, and each meets one neighbour whenever it has a step ready. */
+export interface PairwiseMethod<O = unknown> {
+  /** `partner` is absent when the exchange failed. */
+  meet(meeting: { options: O; model: Vector; step: Vector; partner?: Vector }): void;
+}
+
+export function defineDecentralized<
+  const Name extends string,
+  Shape extends z.ZodRawShape & { topology: typeof topology },
+  const State extends string = never,
+>(
+  method: Definition<Name, Shape> & NeighborMethod<OptionsOf<Shape>, State>,
+): Registered<"neighbors", Name, Shape, NeighborMethod> {
+  const body = method as unknown as NeighborMethod;
+  return { ...body, name: method.name, kind: "neighbors", schema: variant(method.name, method.options) };
+}
+
+export function defineGroupAveraging<
+  const Name extends string,
+  Shape extends z.ZodRawShape & { collective: typeof collective },
+  const State extends string = never,
+  Shared = undefined,
+>(
+  method: Definition<Name, Shape> & GroupMethod<OptionsOf<Shape>, State, Shared>,
+): Registered<"groups", Name, Shape, GroupMethod> {
+  const body = method as unknown as GroupMethod;
+  return { ...body, name: method.name, kind: "groups", schema: variant(method.name, method.options) };
+}
+
+export function definePairwise<const Name extends string, Shape extends z.ZodRawShape & { topology: typeof topology }>(
+  method: Definition<Name, Shape> & PairwiseMethod<OptionsOf<Shape>>,
+): Registered<"pairwise", Name, Shape, PairwiseMethod> {
+  return { ...method, kind: "pairwise", schema: variant(method.name, method.options) };
+}

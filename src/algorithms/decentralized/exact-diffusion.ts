@@ -1,0 +1,18 @@
+import { combine, sum } from "../../shared/vectors";
+import { defineDecentralized } from "./define";
+import { edgeWeight, topology } from "./options";
+
+/** Exact diffusion (Yuan et al., 2019): D² with (W + I) / 2, which is stable on every graph. */
+export const exactDiffusion = defineDecentralized({
+  name: "exact-diffusion",
+  options: { topology, edgeWeight },
+  state: ["correction"],
+  send({ trained, state }, outbox) {
+    sum(outbox.toAll(), trained, state.correction);
+  },
+  receive({ model, state: { correction }, scratch: disagreement }, inbox) {
+    inbox.addDisagreementTo(disagreement.fill(0));
+    combine(model, [1, 0.5], [inbox.sent(), disagreement]);
+    combine(correction, [1, 0.5], [correction, disagreement]);
+  },
+});

@@ -1,0 +1,19 @@
+import { copy } from "../../shared/vectors";
+import { defineDecentralized } from "./define";
+import { edgeWeight, overlap, topology } from "./options";
+
+/** Gossip SGD: x ← W(x + u) (Koloskova et al., 2020), or overlapped x ← Wx + u (Lian et al., 2017). */
+export const gossip = defineDecentralized({
+  name: "gossip",
+  options: { topology, edgeWeight, overlap },
+  overlapped: ({ overlap }) => overlap,
+  averages: ({ overlap }) => !overlap,
+  send({ options, model, trained }, outbox) {
+    copy(outbox.toAll(), options.overlap ? model : trained);
+    if (options.overlap) copy(model, trained);
+  },
+  receive({ options, model }, inbox) {
+    if (options.overlap) inbox.addDisagreementTo(model);
+    else inbox.mix(model);
+  },
+});

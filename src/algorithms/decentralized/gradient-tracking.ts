@@ -1,0 +1,19 @@
+import { sum } from "../../shared/vectors";
+import { defineDecentralized } from "./define";
+import { edgeWeight, topology } from "./options";
+
+/** Gradient tracking (Di Lorenzo and Scutari, 2016): x ← W(x + u + c); c ← W(c + u) - u. */
+export const gradientTracking = defineDecentralized({
+  name: "gradient-tracking",
+  options: { topology, edgeWeight },
+  state: ["correction"],
+  message: { vectors: 2 },
+  send({ trained, step, state }, outbox) {
+    sum(outbox.toAll(0), trained, state.correction);
+    sum(outbox.toAll(1), step, state.correction);
+  },
+  receive({ model, state }, inbox) {
+    inbox.mix(model, 0);
+    inbox.addDisagreementTo(state.correction, 1);
+  },
+});

@@ -1,0 +1,53 @@
+import { z } from "zod";
+import { pow } from "../../shared/math";
+import { sample } from "../../shared/random";
+import { nonNegative } from "../../shared/schema";
+import { copy } from "../../shared/vectors";
+import { defineGroupAveraging, type Group } from "./define";
+import { collective } from "./options";
+
+const powerOfTwo = z
+  .int()
+  .refine((n) => n >= 2 && n <= 2 ** 20 && (n & (n - 1)) === 0, "give a power of two, 2 or more.");
+
+/** Keys are b·(dimensions - 1) bits, held as numbers. Bits beyond 2^32 could not matter to any population. */
+const keySpace = ({ groupSize, dimensions }: { groupSize: number; dimensions: number }): number =>
+  Math.min(pow(groupSize, dimensions - 1), 2 ** 32);
+
+/** Moshpit SGD (Ryabinin et al., 2021), with hivemind's group keys. A node declares itself when it has trained. */
+export const moshpit = defineGroupAveraging({
+  name: "moshpit",
+  options: {
+    groupSize: powerOfTwo.default(32),
+    dimensions: z.int().min(1).max(32).default(2),
+    expirySeconds: nonNegative.optional().describe("How long a declaration lasts. By default, the whole round."),
+    collective,
+  },
+  averages: true,
+  contribute: ({ model, trained }) => copy(model, trained),
+  matchState: (options, nodes) => ({ keys: Float64Array.from({ length: nodes }, (_, i) => i % keySpace(options)) }),
+  match({ options, state: { keys }, present, readySeconds, random }) {
+    const { groupSize, expirySeconds = Infinity } = options;
+    const declared = present
+      .map((node) => ({ node, key: keys[node], at: readySeconds(node), tie: random(node).uint32() }))
+      .sort((a, b) => a.key - b.key || a.at - b.at || a.tie - b.tie);
+    const groups: Group[] = [];
+    for (let next = 0; next < declared.length;) {
+      // The oldest declaration under a key gathers others until the group is full or it expires.
+      const { node: leader, key, at } = declared[next];
+      const members: number[] = [];
+      while (members.length < groupSize && declared[next]?.key === key && declared[next].at <= at + expirySeconds) {
+        members.push(declared[next++].node);
+      }
+      if (members.length === 1) continue;
+      const dealer = random(leader);
+      dealer.uint32(); // This draw broke the tie.
+      sample(dealer, groupSize, members.length).forEach((position, i) => {
+        keys[members[i]] = (key * groupSize + position) % keySpace(options);
+      });
+      const waited = members.length < groupSize && expirySeconds < Infinity;
+      groups.push({ members, notBeforeSeconds: waited ? at + expirySeconds : 0 });
+    }
+    return groups;
+  },
+});

@@ -1,0 +1,19 @@
+import { z } from "zod";
+import { topologySchema } from "../../network/topologies";
+
+export const topology = topologySchema.prefault("ring");
+export const treeTopology = topologySchema.prefault("binary-tree");
+
+export const edgeWeight = z
+  .number()
+  .gt(0)
+  .max(1)
+  .optional()
+  .describe("The mixing weight of every edge. By default 1 / (1 + the larger degree of its ends).");
+
+export const overlap = z.boolean().default(false).describe("Communicate while the next step is computed.");
+
+export const collective = z
+  .enum(["ring", "tree"])
+  .default("ring")
+  .describe("The all-reduce whose bytes and time are charged. The result is the same.");

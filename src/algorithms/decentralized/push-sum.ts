@@ -1,0 +1,41 @@
+import { topologySchema } from "../../network/topologies";
+import { count } from "../../shared/schema";
+import { combine, copy, sum } from "../../shared/vectors";
+import { defineDecentralized } from "./define";
+import { overlap } from "./options";
+
+/** Stochastic gradient push (Assran et al., 2019). A node's model is its vector over its weight, `scalars[0]`. */
+export const pushSum = defineDecentralized({
+  name: "push-sum",
+  options: { topology: topologySchema.prefault("exponential"), exchanges: count.default(1), overlap },
+  graph: "any",
+  state: ({ overlap }) => (overlap ? ["vector", "heldStep"] : ["vector"]),
+  scalars: 1,
+  message: { scalars: 1 },
+  exchanges: ({ exchanges }) => exchanges,
+  overlapped: ({ overlap }) => overlap,
+  start({ model, state, scalars }) {
+    copy(state.vector, model);
+    scalars[0] = 1;
+  },
+  send(node, outbox) {
+    const { options, state, scalars } = node;
+    if (node.exchange === 0 && options.overlap) copy(state.heldStep, node.step);
+    else if (node.exchange === 0) sum(state.vector, state.vector, node.step);
+    let shares = 1;
+    for (let k = 0; k < outbox.degree; k++) if (outbox.reachable(k)) shares++;
+    combine(outbox.toAll(), [1 / shares], [state.vector]);
+    outbox.scalarsToAll()[0] = scalars[0] /= shares;
+  },
+  receive({ options, exchange, model, state, scalars }, inbox) {
+    const shares = [inbox.sent()];
+    for (let k = 0; k < inbox.degree; k++) {
+      if (!inbox.arrived(k)) continue;
+      shares.push(inbox.vector(k));
+      scalars[0] += inbox.scalar(k);
+    }
+    if (options.overlap && exchange === options.exchanges - 1) shares.push(state.heldStep);
+    combine(state.vector, Array<number>(shares.length).fill(1), shares);
+    combine(model, [1 / scalars[0]], [state.vector]);
+  },
+});

@@ -1,0 +1,38 @@
+import { z } from "zod";
+import { copy, type Vector } from "../../shared/vectors";
+import { defineDecentralized, type Inbox, type Node } from "./define";
+import { overlap, treeTopology } from "./options";
+import { blend, collect, relay, relaying } from "./relay";
+
+const missing = z
+  .enum(["initial", "self", "count"])
+  .optional()
+  .describe("What stands in for values that have not arrived. `initial`, or `count` in a world with faults.");
+
+function average(node: Node<{ missing?: z.output<typeof missing> }>, own: Vector, inbox: Inbox): void {
+  const { options, model, nodes } = node;
+  const { terms, count } = collect(own, inbox);
+  if (options.missing === "count" || count === nodes) return blend(model, 1 / count, terms);
+  blend(model, 1 / nodes, terms, [(nodes - count) / nodes, options.missing === "self" ? own : node.initial]);
+}
+
+/** RelaySGD (Vogels et al., 2021): a node's model is the mean of everyone's trained models, each delayed by distance. */
+export const relaysgd = defineDecentralized({
+  name: "relaysgd",
+  options: { topology: treeTopology, overlap, missing },
+  ...relaying,
+  overlapped: ({ overlap }) => overlap,
+  averages: true,
+  complete(options, { faulty }) {
+    // Under faults, `initial` pulls every model back to the start for good.
+    options.missing ??= faulty ? "count" : "initial";
+  },
+  send(node, outbox) {
+    relay(node.trained, outbox, node.scratch);
+    if (node.options.overlap) average(node, node.trained, outbox.previous);
+    else copy(node.model, node.trained);
+  },
+  receive(node, inbox) {
+    if (!node.options.overlap) average(node, node.model, inbox);
+  },
+});

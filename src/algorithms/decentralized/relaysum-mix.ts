@@ -1,0 +1,21 @@
+import { probability } from "../../shared/schema";
+import { combine } from "../../shared/vectors";
+import { defineDecentralized } from "./define";
+import { treeTopology } from "./options";
+import { blend, collect, relay, relaying } from "./relay";
+
+/** From the simulator of Vogels et al. (2021): overlapped RelaySGD at α = 0, overlapped RelaySGD/Grad at α = 1. */
+export const relaysumMix = defineDecentralized({
+  name: "relaysum-mix",
+  options: { topology: treeTopology, alpha: probability.default(0.5).describe("The share of its model a node keeps.") },
+  ...relaying,
+  overlapped: true,
+  send({ options: { alpha }, nodes, model, step, initial, scratch }, outbox) {
+    const own = step;
+    combine(own, [1 - alpha, 1], [model, step]);
+    relay(own, outbox, scratch);
+    const { terms, count } = collect(own, outbox.previous);
+    blend(model, 1 / nodes, terms, [((1 - alpha) * (nodes - count)) / nodes, initial], [alpha, model]);
+  },
+  receive() {},
+});

@@ -1,0 +1,75 @@
+/** The options that the federated loops themselves act on, whatever the method. */
+import { z } from "zod";
+import { log, pow } from "../../shared/math";
+import { choice, count, nonNegative, options, positive, variant, wholeNumber } from "../../shared/schema";
+import type { OptionsOf } from "../definition";
+import { serverOptimizerSchema } from "../optimizers/optimizers";
+import { selectionSchema } from "../selection";
+
+export const weightingSchema = z
+  .enum(["examples", "uniform", "sqrt", "log10"])
+  .describe("A report's weight, from the client's distinct rows.");
+
+const common = {
+  weighting: weightingSchema.default("examples"),
+  server: serverOptimizerSchema.prefault("sgd"),
+};
+
+export const reduction = z
+  .enum(["mean", "sum"])
+  .default("mean")
+  .describe("Whether the weighted sum of the deltas is divided by the sum of the weights.");
+
+export const synchronousOptions = {
+  cohort: count.optional().describe("Clients in a round. All of them by default."),
+  selection: selectionSchema.prefault("uniform"),
+  ...common,
+  reduction,
+  overSelection: z
+    .number()
+    .min(1)
+    .default(1)
+    .describe("Select this multiple of `cohort`, and use the first to report."),
+  deadline: options({
+    seconds: positive.describe("From the start of the round."),
+    late: z.enum(["drop", "partial"]).default("drop").describe("With `partial`, a client sends what it has."),
+    minReports: wholeNumber.default(0).describe("With `drop`, the round stays open until so many have reported."),
+  }).optional(),
+};
+
+const rate = positive.describe("Arrivals in a simulated second.");
+
+export const asynchronousOptions = {
+  arrivals: choice("arrivals", [
+    variant("concurrency", { clients: count.describe("How many clients are in flight at once.") }),
+    variant("constant", { rate }),
+    variant("poisson", { rate }),
+  ]),
+  selection: choice("asynchronous selection", [variant("uniform", {}), variant("sequential", {})]).prefault("uniform"),
+  ...common,
+  staleness: choice("staleness", [
+    variant("constant", {}),
+    variant("polynomial", { exponent: nonNegative.default(0.5) }),
+    variant("threshold", {
+      cutoff: wholeNumber,
+      after: nonNegative.describe("The factor for staleness above `cutoff`."),
+    }),
+  ]).prefault("constant"),
+  maxStaleness: wholeNumber.optional().describe("Staler reports are dropped."),
+  maxParticipations: count.optional().describe("The most turns that one client takes."),
+};
+
+export type SynchronousOptions = OptionsOf<typeof synchronousOptions>;
+export type AsynchronousOptions = OptionsOf<typeof asynchronousOptions>;
+export type FederatedOptions = OptionsOf<typeof common> & { reduction?: "mean" | "sum" };
+
+export function weightOf(weighting: z.output<typeof weightingSchema>, rows: number): number {
+  if (weighting === "examples") return rows;
+  if (weighting === "uniform") return 1;
+  return weighting === "sqrt" ? Math.sqrt(rows) : log(1 + rows) / Math.LN10;
+}
+
+export function stalenessFactor(rule: AsynchronousOptions["staleness"], staleness: number): number {
+  if (rule.type === "polynomial") return pow(1 + staleness, -rule.exponent);
+  return rule.type === "threshold" && staleness > rule.cutoff ? rule.after : 1;
+}

@@ -1,0 +1,115 @@
+/**
+ * Optimizers, as maps from a gradient to a direction; the caller then takes `x -= lr · direction`.
+ * SGD, Adam and AdamW are PyTorch's. Yogi and Adagrad follow Reddi et al., Adaptive Federated Optimization (2021),
+ * LARS follows You et al. (2017) and LAMB You et al. (2020), both in FLSim's form.
+ */
+import { z } from "zod";
+import { pow } from "../../shared/math";
+import { choice, fraction, nonNegative, positive, variant } from "../../shared/schema";
+import { combine, copy, divideByRoot, dot, trackSquares, type Vector } from "../../shared/vectors";
+import { rateFactor, scheduleSchema } from "./schedules";
+
+const common = (lr: number, weightDecay = 0) => ({
+  lr: nonNegative.default(lr).describe("The learning rate."),
+  schedule: scheduleSchema.prefault("constant"),
+  weightDecay: nonNegative.default(weightDecay),
+});
+
+const moments = (beta2: number, eps: number) => ({
+  beta1: fraction.default(0.9),
+  beta2: fraction.default(beta2),
+  eps: positive.default(eps),
+});
+
+const sgd = (lr: number) =>
+  variant("sgd", { ...common(lr), momentum: fraction.default(0), nesterov: z.boolean().default(false) });
+const adam = variant("adam", { ...common(0.001), ...moments(0.999, 1e-8) });
+const adamw = variant("adamw", { ...common(0.001, 0.01), ...moments(0.999, 1e-8) });
+
+export const clientOptimizerSchema = choice("client optimizer", [sgd(0.01), adam, adamw]);
+export const serverOptimizerSchema = choice("server optimizer", [
+  sgd(1),
+  adam,
+  adamw,
+  variant("yogi", { ...common(0.01), ...moments(0.99, 0.001) }),
+  variant("adagrad", { ...common(0.01), beta1: fraction.default(0), eps: positive.default(0.001) }),
+  variant("lars", { ...common(0.01), beta: fraction.default(0.9) }),
+  variant("lamb", { ...common(0.001), ...moments(0.999, 1e-8) }),
+]);
+
+export type OptimizerSpec = z.output<typeof serverOptimizerSchema>;
+
+export interface OptimizerStep {
+  x: Vector;
+  /** Overwritten with the direction. */
+  gradient: Vector;
+  /** `slotsOf(spec)` vectors, zero before the first step. */
+  slots: readonly Vector[];
+  /** Counts from 1. */
+  step: number;
+  /** Where the tensors of `x` end, for the optimizers that work tensor by tensor. */
+  tensorEnds?: readonly number[];
+}
+
+export function slotsOf(spec: OptimizerSpec): number {
+  if (spec.type === "sgd") return spec.momentum > 0 ? 1 : 0;
+  return spec.type === "lars" ? 1 : 2;
+}
+
+export function rateOf(spec: OptimizerSpec, round: number): number {
+  return spec.lr * rateFactor(spec.schedule, round);
+}
+
+export function toDirection(spec: OptimizerSpec, at: OptimizerStep): void {
+  const { x, gradient, slots, step } = at;
+  const [m, v] = slots;
+  const decay = (): void => {
+    if (spec.weightDecay > 0) combine(gradient, [1, spec.weightDecay], [gradient, x]);
+  };
+  const decoupled = spec.type === "adamw" || spec.type === "lamb";
+  if (!decoupled) decay();
+
+  switch (spec.type) {
+    case "sgd":
+      if (spec.momentum === 0) break;
+      combine(m, [spec.momentum, 1], [m, gradient]);
+      if (spec.nesterov) combine(gradient, [1, spec.momentum], [gradient, m]);
+      else copy(gradient, m);
+      break;
+    case "adam":
+    case "adamw":
+    case "lamb": {
+      combine(m, [spec.beta1, 1 - spec.beta1], [m, gradient]);
+      trackSquares(v, gradient, spec.beta2, 1 - spec.beta2, false);
+      const bias = 1 - pow(spec.beta1, step);
+      divideByRoot(gradient, m, v, bias / Math.sqrt(1 - pow(spec.beta2, step)), bias * spec.eps);
+      break;
+    }
+    case "yogi":
+    case "adagrad":
+      if (step === 1) v.fill(spec.eps * spec.eps);
+      combine(m, [spec.beta1, 1 - spec.beta1], [m, gradient]);
+      trackSquares(v, gradient, 1, spec.type === "yogi" ? 1 - spec.beta2 : 1, spec.type === "yogi");
+      divideByRoot(gradient, m, v, 1, spec.eps);
+      break;
+    case "lars":
+      if (step === 1) copy(m, gradient);
+      else combine(m, [spec.beta, 1 - spec.beta], [m, gradient]);
+      matchNorms(m, at);
+      copy(gradient, m);
+  }
+
+  if (decoupled) decay();
+  if (spec.type === "lamb") matchNorms(gradient, at);
+}
+
+/** Scales each tensor of `direction` to the norm that it has in the model. */
+function matchNorms(direction: Vector, { x, tensorEnds = [x.length] }: OptimizerStep): void {
+  let from = 0;
+  for (const to of tensorEnds) {
+    const [own, weights] = [direction.subarray(from, to), x.subarray(from, to)];
+    const [ownSquare, weightSquare] = [dot(own, own), dot(weights, weights)];
+    if (ownSquare > 0 && weightSquare > 0) combine(own, [Math.sqrt(weightSquare / ownSquare)], [own]);
+    from = to;
+  }
+}
