@@ -1,0 +1,63 @@
+/** What a run measures. */
+
+type Audience = "client" | "unseen" | "fineTuned" | "unseenFineTuned";
+type Statistic = "Mean" | "LowerQuartile" | "Median" | "UpperQuartile" | "Worst";
+
+/** One line of metrics.jsonl. A value that does not apply to the run is absent. */
+export type MetricsRow = {
+  round: number;
+  /** SHA-256 of the models' values. */
+  digest: string;
+  simulatedSeconds: number;
+  examplesProcessed: number;
+  bytes: number;
+  bytesUp: number;
+  bytesDown: number;
+  maxNodeBytes: number;
+} & Partial<Record<MeasureName, number>>;
+
+export type MeasureName = (typeof MEASURES)[number] | `${Audience}${"Accuracy" | "Loss"}${Statistic}`;
+
+export const MEASURES = [
+  "trainLoss",
+  "testLoss",
+  "testAccuracy",
+  "deployedLoss",
+  "deployedAccuracy",
+  "worstNodeAccuracy",
+  "validationLoss",
+  "validationAccuracy",
+  "deployedValidationLoss",
+  "deployedValidationAccuracy",
+  "suboptimality",
+  "squaredDistance",
+  "consensus",
+  "meanDrift",
+  "participants",
+  "reports",
+  "meanStaleness",
+  "maxStaleness",
+  "concurrency",
+  "gradientDiversity",
+  "orthogonality",
+  "normOfSum",
+  "sumOfNorms",
+  "mutualProducts",
+] as const;
+
+export type Measures = Partial<Record<MeasureName, number>>;
+
+export const higherIsBetter = (metric: string): boolean => metric.includes("Accuracy");
+
+export function valueOf(row: MetricsRow, metric: string): number | undefined {
+  const value = (row as Record<string, unknown>)[metric];
+  return typeof value === "number" ? value : undefined;
+}
+
+/** Whether every one of the targets is met: accuracies from below, anything else from above. */
+export function meets(row: MetricsRow, targets: Record<string, number>): boolean {
+  return Object.entries(targets).every(([metric, target]) => {
+    const value = valueOf(row, metric);
+    return value !== undefined && (higherIsBetter(metric) ? value >= target : value <= target);
+  });
+}

@@ -1,0 +1,113 @@
+/** Everything that the nodes of a decentralized run hold, in shared memory. All of it but `trained` is checkpointed. */
+import { totalmem } from "node:os";
+import type { Method } from "../algorithms";
+import { byOptions } from "../algorithms/definition";
+import { allLocals } from "../algorithms/local";
+import { slotsOf } from "../algorithms/optimizers/optimizers";
+import { graphsAt } from "../network/topologies";
+import { InputError } from "../shared/errors";
+import type { Dtype } from "../shared/layout";
+import { shared } from "../shared/memory";
+import { createTable, type Table } from "../shared/slabs";
+import { bytesPerValue } from "../shared/wire";
+import type { World } from "./world";
+
+/** The part of a method's memory that belongs to one graph. A double tree has two, each for half the coordinates. */
+export interface Strand<T = Table> {
+  /** Row `node · states + slot`. */
+  state: T;
+  scalars: T;
+  /** Row `incoming edge · edgeState + slot`. */
+  edgeState: T;
+  /** Row `sender · vectors + slot`, or with `outgoing edge` for sender. Exchanges take the two buffers in turn. */
+  mail: T[];
+  mailScalars: T[];
+}
+
+interface Tables<T> {
+  models: T;
+  optimizerSlots: T;
+  optimizerSteps: T;
+  /** Where each node would be by its own steps alone. Empty unless the drift of the mean is reported. */
+  unmixed: T;
+  strands: Strand<T>[];
+  /** Where training that is not fused with sending leaves its result. */
+  trained?: T;
+}
+
+export interface NodeMemory extends Tables<Table> {
+  /** By the round's parity: 0 for a node that is away, otherwise 1 + its side of the network. */
+  presence: Int32Array[];
+  /** Each node's mean loss in its latest turn. */
+  losses: Float64Array;
+}
+
+export const strandWidths = ({ layout: { sharedEnd }, topology }: World): number[] =>
+  topology?.strands === 2 ? [Math.ceil(sharedEnd / 2), Math.floor(sharedEnd / 2)] : [sharedEnd];
+
+function tables<T>(
+  world: World,
+  method: Method,
+  fused: boolean,
+  table: (dtype: Dtype, rows: number, width: number) => T,
+): Tables<T> {
+  const { clients, layout, settings, topology } = world;
+  const own = method.kind === "neighbors" || method.kind === "groups" ? method : undefined;
+  const mailing = method.kind === "neighbors" ? method : undefined;
+  const { vectors = 1, scalars = 0, perNeighbor = false } = mailing?.message ?? {};
+  const slots = Math.max(...allLocals(settings.local).map(({ optimizer }) => slotsOf(optimizer)));
+  const strands = strandWidths(world).map((width, strand): Strand<T> => {
+    const edges = topology ? graphsAt(topology, 1, 0)[strand].out.nodes.length : 0;
+    const senders = mailing ? (perNeighbor ? edges : clients) : 0;
+    return {
+      state: table(layout.dtype, clients * byOptions(own?.state, settings.algorithm, []).length, width),
+      scalars: table("float64", clients, own?.scalars ?? 0),
+      edgeState: table(layout.dtype, edges * (mailing?.edgeState ?? 0), width),
+      mail: [0, 1].map(() => table(layout.dtype, senders * vectors, width)),
+      mailScalars: [0, 1].map(() => table("float64", senders, scalars)),
+    };
+  });
+  return {
+    models: table(layout.dtype, clients, layout.size),
+    optimizerSlots: table(layout.dtype, clients, slots * (layout.trainableEnd - layout.trainableStart)),
+    optimizerSteps: table("float64", clients, 1),
+    unmixed: table(layout.dtype, settings.evaluate.drift ? clients : 0, layout.size),
+    strands,
+    trained: fused && method.kind !== "pairwise" ? undefined : table(layout.dtype, clients, layout.size),
+  };
+}
+
+/** What a thread's view of one row costs. */
+const VIEW_BYTES = 100;
+
+export function nodeMemoryBytes(world: World, method: Method, fused: boolean): number {
+  let bytes = 0;
+  tables(
+    world,
+    method,
+    fused,
+    (dtype, rows, width) => (bytes += width && rows * (width * bytesPerValue(dtype) + VIEW_BYTES)),
+  );
+  return bytes;
+}
+
+export function machineBytes(): number {
+  return Math.min(totalmem(), process.constrainedMemory() || Infinity);
+}
+
+/** `fused` says that workers share this memory, and so can train and send in one task. */
+export function createNodeMemory(world: World, method: Method, fused: boolean): NodeMemory {
+  const needed = nodeMemoryBytes(world, method, fused);
+  if (needed > machineBytes()) {
+    const gigabytes = (bytes: number): string => `${(bytes / 1e9).toFixed(1)} GB`;
+    throw new InputError(
+      `clients: ${world.clients} nodes with ${world.layout.size} values each need ${gigabytes(needed)} under ${method.name}, ` +
+        `and this machine has ${gigabytes(machineBytes())}. Use fewer nodes or a smaller model.`,
+    );
+  }
+  return {
+    ...tables(world, method, fused, createTable),
+    presence: [0, 1].map(() => shared(Int32Array, world.clients).fill(1)),
+    losses: shared(Float64Array, world.clients),
+  };
+}

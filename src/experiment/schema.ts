@@ -1,0 +1,69 @@
+/** The keys of an experiment. Each part's schema lies beside the code that it configures. */
+import { z } from "zod";
+import { algorithmSchema } from "../algorithms";
+import { localSchema } from "../algorithms/local";
+import { gradientsOver } from "../algorithms/selection/diversity";
+import { dataSchema } from "../data";
+import { objectiveSchema } from "../models/objectives";
+import { engineSchema } from "../models/options";
+import { modelSchema } from "../models/prepare";
+import { devicesSchema } from "../network/devices";
+import { networkSchema } from "../network/faults";
+import { count, nonNegative, options, positive, wholeNumber } from "../shared/schema";
+
+const evaluate = options({
+  every: count.default(10).describe("Rounds between evaluations. Round 0 and the last round are always evaluated."),
+  nodes: count.default(32).describe("How many participants' own models are scored on the test rows."),
+  clients: count.default(1000).describe("How many clients are scored on their held-out rows."),
+  fineTune: options({
+    epochs: count.default(1),
+    lr: nonNegative.optional().describe("By default, the clients' learning rate without its schedule."),
+  })
+    .optional()
+    .describe("Also score each client after it has trained a copy of its model on its own rows."),
+  diversity: options({ gradients: gradientsOver })
+    .optional()
+    .describe("Report the diversity of the gradients of the latest round's clients."),
+  drift: z
+    .boolean()
+    .optional()
+    .describe("Report `meanDrift`, at the cost of one more vector a node. On for objectives."),
+  best: z.string().optional().describe("The metric that picks best.safetensors, and that `stop.patience` watches."),
+});
+
+const stop = options({
+  passes: positive.optional().describe("Turns taken, over the number of clients."),
+  simulatedSeconds: positive.optional(),
+  bytes: positive.optional(),
+  target: z.record(z.string(), z.number()).optional().describe("Metrics that must all reach these values."),
+  patience: count.optional().describe("Evaluations in a row without a new best."),
+});
+
+export const experimentSchema = options({
+  $schema: z.string().optional().describe("For editors; ignored."),
+  seed: wholeNumber.default(0),
+  clients: count.optional().describe("Clients or nodes. Implied by a natural partition or a least-squares file."),
+  rounds: wholeNumber.describe("The most rounds to run."),
+  data: dataSchema.optional(),
+  model: modelSchema.optional(),
+  engine: engineSchema.optional().describe("`kernels`, or `tfjs` for a TensorFlow.js model."),
+  objective: objectiveSchema.optional().describe("An analytic problem, in place of `data` and `model`."),
+  local: localSchema.prefault({}),
+  algorithm: algorithmSchema,
+  devices: devicesSchema.prefault({}),
+  network: networkSchema.prefault({}),
+  evaluate: evaluate.prefault({}),
+  stop: stop.prefault({}).describe("Ends the run before `rounds`, after the first round that meets any of these."),
+  save: options({
+    everyRound: z.boolean().default(false).describe("Keep every round's model in models/."),
+    clientLog: z.boolean().default(false).describe("Write every turn to clients.csv."),
+  }).prefault({}),
+  checkpoint: options({
+    every: count.optional().describe("Rounds between checkpoints. By default one is written every 30 seconds."),
+  }).prefault({}),
+});
+
+/** An experiment as users write it. */
+export type Experiment = z.input<typeof experimentSchema>;
+/** An experiment with its defaults filled in and its paths absolute. */
+export type Settings = z.output<typeof experimentSchema>;

@@ -1,0 +1,115 @@
+/** What a decentralized method sees of a node: one object, moved from node to node without allocating. */
+import type { TrainedNode } from "../algorithms/decentralized/define";
+import { localLookup, type Local } from "../algorithms/local";
+import { rateOf } from "../algorithms/optimizers/optimizers";
+import type { Strand } from "../experiment/node-memory";
+import type { World } from "../experiment/world";
+import { startOf } from "../models/objectives";
+import { part } from "../shared/layout";
+import type { Exchange } from "../shared/protocol";
+import { stream, type Random } from "../shared/random";
+import { createVector, openTable, type Rows } from "../shared/slabs";
+import { combine, deinterleave, interleave, type Vector } from "../shared/vectors";
+
+/** The two halves of a model on a double tree. */
+type Halves = [even: Vector, odd: Vector];
+
+export class NodeView implements TrainedNode {
+  readonly options: unknown;
+  readonly nodes: number;
+  readonly scratch: Vector;
+  readonly state: Record<string, Vector> = {};
+  id = 0;
+  round = 0;
+  exchange = 0;
+  model: Vector;
+  trained: Vector;
+  /** Tells the random streams of one exchange's calls apart. */
+  phase = 0;
+  private readonly stepVector: Vector;
+  private stepIsKnown = false;
+  private readonly states: Rows;
+  private readonly scalarRows: Rows;
+  private readonly localOf: (node: number) => Local;
+
+  constructor(
+    private readonly world: World,
+    tables: Strand,
+    private readonly stateNames: readonly string[],
+    private readonly strand: number,
+    private readonly initialOf: (node: number) => Vector[],
+  ) {
+    this.options = world.settings.algorithm;
+    this.nodes = world.clients;
+    this.model = this.trained = this.scratch = createVector(world.layout.dtype, tables.state.width);
+    this.stepVector = createVector(world.layout.dtype, tables.state.width);
+    this.states = openTable(tables.state);
+    this.scalarRows = openTable(tables.scalars);
+    this.localOf = localLookup(world.settings.local, world.settings.seed);
+  }
+
+  moveTo(id: number, { round, index }: Exchange, phase: number, model: Vector, trained: Vector): this {
+    this.id = id;
+    this.round = round;
+    this.exchange = index;
+    this.phase = phase;
+    this.model = model;
+    this.trained = trained;
+    this.stepIsKnown = false;
+    const names = this.stateNames;
+    for (let slot = 0; slot < names.length; slot++) this.state[names[slot]] = this.states(id * names.length + slot);
+    return this;
+  }
+
+  get step(): Vector {
+    if (!this.stepIsKnown) combine(this.stepVector, [1, -1], [this.trained, this.model]);
+    this.stepIsKnown = true;
+    return this.stepVector;
+  }
+
+  get lr(): number {
+    return rateOf(this.localOf(this.id).optimizer, Math.max(this.round, 1));
+  }
+
+  get initial(): Vector {
+    return this.initialOf(this.id)[this.strand];
+  }
+
+  get scalars(): Float64Array {
+    return this.scalarRows(this.id) as Float64Array;
+  }
+
+  readonly random = (): Random =>
+    stream(this.world.settings.seed, "method", this.id, this.round, this.exchange, this.phase, this.strand);
+}
+
+/** Shows whole models as one vector for each strand, and takes changes back. */
+export interface Splitter {
+  split(model: Vector): Vector[];
+  merge(model: Vector): void;
+}
+
+export function createSplitter({ layout }: World, widths: readonly number[]): Splitter {
+  const travelling = (model: Vector): Vector => part(model, 0, layout.sharedEnd);
+  if (widths.length === 1) {
+    const whole: Vector[] = [];
+    return { split: (model) => ((whole[0] = travelling(model)), whole), merge() {} };
+  }
+  const halves = widths.map((width) => createVector(layout.dtype, width)) as Halves;
+  return {
+    split: (model) => (deinterleave(...halves, travelling(model)), halves),
+    merge: (model) => interleave(travelling(model), ...halves),
+  };
+}
+
+/** Gives a node's x⁰, by strand. It differs between nodes only where the objective says so. */
+export function initialModels(world: World, widths: readonly number[]): (node: number) => Vector[] {
+  const { problem, layout, settings } = world;
+  const splitter = createSplitter(world, widths);
+  if (problem.type === "objective" && settings.objective?.type === "consensus") {
+    const own = createVector(layout.dtype, layout.size);
+    return (node) => (startOf(problem.objective, node, own), splitter.split(own));
+  }
+  const common = splitter.split(world.initial);
+  return () => common;
+}

@@ -1,0 +1,137 @@
+/** Hosts the nodes of a decentralized run. */
+import type { Method } from "../algorithms";
+import { byOptions } from "../algorithms/definition";
+import { stepsInTurn } from "../algorithms/local";
+import { strandWidths, type NodeMemory } from "../experiment/node-memory";
+import { clientSize, type World } from "../experiment/world";
+import type { AverageTask, Divergence, Exchange, NodesTask, NodeTurn, Results, Trained } from "../shared/protocol";
+import { createVector, openTable } from "../shared/slabs";
+import { addDifferences, allFinite, copy, mean, type Vector } from "../shared/vectors";
+import { NodeInbox, NodeOutbox, openPost } from "./mail";
+import { createSplitter, initialModels, NodeView } from "./node-view";
+import type { Trainer } from "./trainer";
+
+function trainNode(world: World, trainer: Trainer, own: NodeTurn): number {
+  const { node: client, turn, start, end, optimizerSlots, optimizerSteps } = own;
+  const local = trainer.localOf(client);
+  const steps = stepsInTurn(local, clientSize(world, client));
+  return trainer.train(
+    { client, turn, steps, continues: true, round: turn, start, end, optimizerSlots, optimizerSteps },
+    local,
+  ).loss;
+}
+
+function divergenceOf(client: number, loss: number, model: Vector): Divergence | undefined {
+  if (!Number.isFinite(loss)) return { client, what: "loss" };
+  return allFinite(model) ? undefined : { client, what: "model" };
+}
+
+/** Trains nodes whose vectors come with the task. */
+export function trainNodes(world: World, trainer: Trainer, turns: readonly NodeTurn[]): Trained {
+  const losses = Float64Array.from(turns, (turn) => trainNode(world, trainer, turn));
+  const divergence = turns.map(({ node, end }, i) => divergenceOf(node, losses[i], end)).find(Boolean);
+  return { losses, divergence };
+}
+
+export interface NodeHost {
+  /** Without a trainer, the nodes have been trained by a task of their own. */
+  step(task: NodesTask, trainer?: Trainer): Results["nodes"];
+  average(task: AverageTask): void;
+}
+
+const [START, SEND, RECEIVE] = [0, 1, 2];
+const ONE = [1];
+
+export function hostNodes(
+  world: World,
+  method: Extract<Method, { kind: "neighbors" | "groups" }>,
+  memory: NodeMemory,
+): NodeHost {
+  const { dtype, size, sharedEnd } = world.layout;
+  const options = world.settings.algorithm;
+  const widths = strandWidths(world);
+  const [models, slots, counts] = [memory.models, memory.optimizerSlots, memory.optimizerSteps].map(openTable);
+  const pretrained = memory.trained && openTable(memory.trained);
+  const unmixed = memory.unmixed.rows > 0 ? openTable(memory.unmixed) : undefined;
+  const end = createVector(dtype, size);
+  const [modelParts, trainedParts] = [createSplitter(world, widths), createSplitter(world, widths)];
+  const initialOf = initialModels(world, widths);
+  const names = byOptions(method.state, options, []);
+  const views = memory.strands.map((tables, strand) => new NodeView(world, tables, names, strand, initialOf));
+  const posts =
+    method.kind === "groups"
+      ? []
+      : views.map((_, strand) => openPost(world, method, memory, strand, byOptions(method.exchanges, options, 1)));
+  // Plain SGD keeps no state, and 100,000 empty views would cost more than the models.
+  const keepsState = memory.optimizerSlots.width > 0;
+
+  /** Shows the node to the method, strand by strand. */
+  function visit(
+    node: number,
+    at: Exchange,
+    phase: number,
+    trained: Vector | undefined,
+    call: (view: NodeView, strand: number) => void,
+  ): void {
+    const model = models(node);
+    const own = modelParts.split(model);
+    const after = trained === undefined ? own : trainedParts.split(trained);
+    for (let s = 0; s < views.length; s++) call(views[s].moveTo(node, at, phase, own[s], after[s]), s);
+    modelParts.merge(model);
+  }
+
+  function train(node: number, round: number, trainer: Trainer): Divergence | undefined {
+    const [optimizerSlots, optimizerSteps] = [slots(keepsState ? node : 0), counts(node) as Float64Array];
+    const loss = trainNode(world, trainer, {
+      node,
+      turn: round,
+      start: models(node),
+      end,
+      optimizerSlots,
+      optimizerSteps,
+    });
+    memory.losses[node] = loss;
+    return divergenceOf(node, loss, end);
+  }
+
+  return {
+    step({ from, to, start, receive, send }, trainer) {
+      const inboxes = receive ? posts.map((post) => new NodeInbox(post, receive)) : [];
+      const outboxes = send ? posts.map((post) => new NodeOutbox(post, send)) : [];
+      const starting = (view: NodeView): void => method.start?.(view);
+      const receiving = (view: NodeView, s: number): void => {
+        if (method.kind === "neighbors") method.receive(view, inboxes[s].moveTo(view.id));
+      };
+      const sending = (view: NodeView, s: number): void =>
+        method.kind === "neighbors" ? method.send(view, outboxes[s].moveTo(view.id)) : method.contribute(view);
+
+      for (let node = from; node < to; node++) {
+        if (start) visit(node, { round: 0, index: 0 }, START, undefined, starting);
+        if (receive && memory.presence[receive.round % 2][node] !== 0)
+          visit(node, receive, RECEIVE, undefined, receiving);
+        if (!send || memory.presence[send.round % 2][node] === 0) continue;
+        if (send.index > 0) {
+          visit(node, send, SEND, undefined, sending);
+          continue;
+        }
+        const divergence = trainer && train(node, send.round, trainer);
+        if (divergence) return { divergence };
+        const trained = pretrained?.(node) ?? end;
+        if (unmixed) addDifferences(unmixed(node), unmixed(node), models(node), ONE, [trained]);
+        visit(node, send, SEND, trained, sending);
+        if (sharedEnd < size) copy(models(node).subarray(sharedEnd), trained.subarray(sharedEnd));
+      }
+      return {};
+    },
+
+    average({ groups, from, to }) {
+      for (const members of groups) {
+        const parts = Array.from(members, (node) =>
+          to - from === size ? models(node) : models(node).subarray(from, to),
+        );
+        mean(parts[0], parts);
+        for (let i = 1; i < parts.length; i++) copy(parts[i], parts[0]);
+      }
+    },
+  };
+}

@@ -1,0 +1,111 @@
+/** Measures models without changing them. */
+import { batchesPerPass, batchRows } from "../algorithms/local";
+import { heldOutOf, rowsOf } from "../data";
+import { clientSize, type World } from "../experiment/world";
+import type { Engine } from "../models/engine";
+import { invariant } from "../shared/errors";
+import { part } from "../shared/layout";
+import type { ClientsTask, GradientsTask, Holder, Results, ScoreTask, Tally } from "../shared/protocol";
+import { createVector } from "../shared/slabs";
+import { combine, copy, dot, sum, type Vector } from "../shared/vectors";
+import { createBatcher } from "./batches";
+import type { Trainer } from "./trainer";
+
+export interface Scorer {
+  score(task: ScoreTask): Tally[];
+  clients(task: ClientsTask): Tally[];
+  gradients(task: GradientsTask): Results["gradients"];
+}
+
+export function createScorer(world: World, engine: Engine, trainer: Trainer): Scorer {
+  const { problem, layout, settings } = world;
+  const { size, sharedEnd, trainableStart } = layout;
+  const [held, tuned, gradient, total] = [size, size, size, sharedEnd - trainableStart].map((n) =>
+    createVector(layout.dtype, n),
+  );
+  const batchesOf = createBatcher(world);
+
+  function modelOf({ model, state }: Holder): Vector {
+    if (state === undefined || sharedEnd === size) return model;
+    copy(held, model);
+    held.set(state.subarray(0, size - sharedEnd), sharedEnd);
+    return held;
+  }
+
+  function fineTuned(client: number, start: Vector, round: number): Vector {
+    const local = trainer.localOf(client);
+    const { epochs = 1, lr = local.optimizer.lr } = settings.evaluate.fineTune ?? {};
+    const optimizer = { ...local.optimizer, lr, schedule: { type: "constant" as const } };
+    const steps = epochs * batchesPerPass(local, clientSize(world, client));
+    // Turn numbers below zero are no training turn's.
+    trainer.train(
+      { client, turn: -1 - round, steps, continues: false, round: 1, start, end: tuned },
+      { ...local, optimizer, proximal: 0 },
+    );
+    return tuned;
+  }
+
+  return {
+    score({ models, jobs }) {
+      invariant(problem.type === "data", "data to score on");
+      const { dataset, validation } = problem;
+      return jobs.map(({ model, split, from, to }) => {
+        const rows =
+          split === "test" ? new Int32Array(to - from).map((_, i) => from + i) : validation.subarray(from, to);
+        return {
+          ...engine.score(models[model], split === "test" ? dataset.test : dataset.train, rows),
+          rows: to - from,
+        };
+      });
+    },
+
+    clients({ holders, rows: which, fineTune }) {
+      return holders.map((holder) => {
+        const { client } = holder;
+        const model = fineTune ? fineTuned(client, modelOf(holder), fineTune.round) : modelOf(holder);
+        if (problem.type === "objective") {
+          return {
+            loss: engine.loss(model, { rows: new Int32Array(1), client, turn: 0, step: 0 }),
+            correct: 0,
+            rows: 1,
+          };
+        }
+        // Without a holdout, only clients that never train are scored, and all their rows are unseen.
+        const rows =
+          which === "held-out" && settings.data?.holdout
+            ? heldOutOf(problem.partition, client)
+            : rowsOf(problem.partition, client);
+        const score = rows.length > 0 ? engine.score(model, problem.dataset.train, rows) : { loss: 0, correct: 0 };
+        return { ...score, rows: rows.length };
+      });
+    },
+
+    gradients({ holders, over, round, sum: all }) {
+      let sumOfNorms = 0;
+      all.fill(0);
+      for (const holder of holders) {
+        const [local, rows] = [trainer.localOf(holder.client), clientSize(world, holder.client)];
+        const work = {
+          client: holder.client,
+          turn: -1 - round,
+          steps: Math.ceil(rows / batchRows(local, rows)),
+          continues: false,
+        };
+        // A training pass moves batch-norm statistics, so it works on a copy.
+        copy(tuned, modelOf(holder));
+        total.fill(0);
+        for (const batch of batchesOf(work, { ...local, shuffle: false })) {
+          engine.lossAndGradient(tuned, batch, gradient);
+          combine(
+            total,
+            [1, batch.rows.length / (over === "mean" ? rows : 1)],
+            [total, part(gradient, trainableStart, sharedEnd)],
+          );
+        }
+        sumOfNorms += dot(total, total);
+        sum(all, all, total);
+      }
+      return { sumOfNorms };
+    },
+  };
+}

@@ -1,0 +1,106 @@
+/** Local training: one client's turn, on any engine. */
+import type { Training } from "../algorithms/federated/define";
+import { localLookup, type Local } from "../algorithms/local";
+import { rateOf, slotsOf, toDirection } from "../algorithms/optimizers/optimizers";
+import type { World } from "../experiment/world";
+import type { Batch, Engine } from "../models/engine";
+import { part } from "../shared/layout";
+import { createVector } from "../shared/slabs";
+import { addDifferences, combine, copy, dot, sum, type Vector } from "../shared/vectors";
+import { createBatcher, type Work } from "./batches";
+
+export interface Turn extends Work {
+  /** Fixes the learning rate. */
+  round: number;
+  start: Vector;
+  /** Receives the trained model. Must not be `start`. */
+  end: Vector;
+  /** A node's optimizer state. Without it, the optimizer starts afresh. */
+  optimizerSlots?: Vector;
+  optimizerSteps?: Vector;
+  /** Added to the gradient of the shared parameters. */
+  correction?: Vector;
+}
+
+export interface Trainer {
+  localOf(client: number): Local;
+  train(turn: Turn, local: Local): Training;
+}
+
+function isPlainSgd({ optimizer, clipNorm, proximal, lrRule }: Local): boolean {
+  const plain = optimizer.type === "sgd" && optimizer.momentum === 0 && optimizer.weightDecay === 0;
+  return plain && clipNorm === undefined && proximal === 0 && lrRule.type !== "armijo";
+}
+
+export function createTrainer(world: World, engine: Engine): Trainer {
+  const { dtype, size, sharedEnd, trainableStart, trainableEnd } = world.layout;
+  const width = trainableEnd - trainableStart;
+  const trainable = (model: Vector): Vector => part(model, trainableStart, trainableEnd);
+  // Pages that are never touched cost no memory, so plain SGD pays for none of these.
+  const [gradient, trial, freshSlots] = [size, size, 2 * width].map((length) => createVector(dtype, length));
+  const g = trainable(gradient);
+  const batchesOf = createBatcher(world);
+
+  /** Armijo's backtracking, from `rate`. */
+  function search(
+    rule: Extract<Local["lrRule"], { type: "armijo" }>,
+    model: Vector,
+    batch: Batch,
+    loss: number,
+    rate: number,
+  ): number {
+    const slope = rule.c * dot(g, g);
+    copy(trial, model);
+    for (let test = 0; test < rule.tries; test++, rate *= rule.shrink) {
+      combine(trainable(trial), [1, -rate], [trainable(model), g]);
+      if (engine.loss(trial, batch) <= loss - rate * slope) break;
+    }
+    return rate;
+  }
+
+  /** The general path. Returns each batch's loss, and corrects `rates` to those that were used. */
+  function descend(turn: Turn, local: Local, batches: Batch[], rates: number[]): number[] {
+    const { optimizer, lrRule, clipNorm, proximal } = local;
+    const [x, origin] = [trainable(turn.end), trainable(turn.start)];
+    const held = turn.optimizerSlots ?? freshSlots.fill(0, 0, slotsOf(optimizer) * width);
+    const slots = Array.from({ length: slotsOf(optimizer) }, (_, i) => part(held, i * width, (i + 1) * width));
+    const steps = turn.optimizerSteps ?? [0];
+    copy(turn.end, turn.start);
+    return batches.map((batch, i) => {
+      const loss = engine.lossAndGradient(turn.end, batch, gradient);
+      const scale = clipNorm === undefined ? 1 : clipNorm / (Math.sqrt(dot(g, g)) + 1e-6);
+      if (scale < 1) combine(g, [scale], [g]);
+      if (lrRule.type === "armijo")
+        rates[i] = search(lrRule, turn.end, batch, loss, rates[lrRule.reset || i === 0 ? i : i - 1]);
+      if (turn.correction !== undefined) {
+        const sharedPart = part(gradient, trainableStart, sharedEnd);
+        sum(sharedPart, sharedPart, turn.correction);
+      }
+      toDirection(optimizer, { x, gradient: g, slots, step: ++steps[0] });
+      if (proximal > 0) addDifferences(g, g, origin, [proximal], [x]);
+      combine(x, [1, -rates[i]], [x, g]);
+      return loss;
+    });
+  }
+
+  return {
+    localOf: localLookup(world.settings.local, world.settings.seed),
+    train(turn, local) {
+      const batches = batchesOf(turn, local);
+      const lr = rateOf(local.optimizer, turn.round);
+      const scaledTo = local.lrRule.type === "batch-scaled" && world.problem.type === "data" ? local.batchSize : "full";
+      const rates = batches.map(({ rows }) => (scaledTo === "full" ? lr : (lr * rows.length) / scaledTo));
+      const losses =
+        engine.sgd !== undefined && turn.correction === undefined && isPlainSgd(local)
+          ? engine.sgd(turn.start, turn.end, batches, rates)
+          : descend(turn, local, batches, rates);
+      let [loss, rows, rateSum] = [0, 0, 0];
+      for (let i = 0; i < batches.length; i++) {
+        loss += losses[i] * batches[i].rows.length;
+        rows += batches[i].rows.length;
+        rateSum += rates[i];
+      }
+      return { loss: loss / rows, rows, steps: batches.length, rateSum };
+    },
+  };
+}

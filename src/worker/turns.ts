@@ -1,0 +1,113 @@
+/** Hosts federated clients: trains a slice of a round's turns and sums their reports. */
+import type { FederatedMethod, Training } from "../algorithms/federated/define";
+import type { World } from "../experiment/world";
+import { InputError } from "../shared/errors";
+import { part } from "../shared/layout";
+import { splitPoint, type Divergence, type Trained, type TurnsTask } from "../shared/protocol";
+import { createPool, createVector, namedParts } from "../shared/slabs";
+import { addDifferences, allFinite, combine, copy, sum, type Vector } from "../shared/vectors";
+import type { Trainer } from "./trainer";
+
+export function hostTurns(world: World, method: FederatedMethod, trainer: Trainer): (task: TurnsTask) => Trained {
+  const { dtype, size, sharedEnd, trainableStart } = world.layout;
+  const { serverState = [], clientState = [], uploads = [] } = method;
+  const [width, personal] = [sharedEnd - trainableStart, size - sharedEnd];
+  const [end, ownStart, scratch, upload] = [size, size, width, uploads.length * width].map((n) =>
+    createVector(dtype, n),
+  );
+  const sums = createPool(dtype, sharedEnd + upload.length);
+  const parameters = (model: Vector): Vector => part(model, trainableStart, sharedEnd);
+  const [endParameters, uploadParts] = [parameters(end), namedParts(uploads, upload, 0, width)];
+
+  /** Leaves the trained model in `end`. */
+  function takeTurn(task: TurnsTask, i: number): number {
+    const { round, broadcast } = task.versions[task.versionOf[i]];
+    const [client, state] = [task.clients[i], task.statesAfter[task.stateOf[i]]];
+    let start = part(broadcast, 0, size);
+    if (personal > 0) {
+      copy(ownStart.subarray(0, sharedEnd), broadcast.subarray(0, sharedEnd));
+      copy(ownStart.subarray(sharedEnd), state.subarray(0, personal));
+      start = ownStart;
+    }
+    let training: Training | undefined;
+    const train = (correction?: Vector): Training => {
+      const turn = {
+        client,
+        turn: task.turns[i],
+        steps: task.steps[i],
+        continues: false,
+        round,
+        start,
+        end,
+        correction,
+      };
+      return (training = trainer.train(turn, trainer.localOf(client)));
+    };
+    if (method.turn === undefined) train();
+    else {
+      method.turn({
+        options: world.settings.algorithm,
+        id: client,
+        round,
+        start: parameters(start),
+        server: namedParts(serverState, broadcast, size, width),
+        state: namedParts(clientState, state, personal, width),
+        upload: uploadParts,
+        train,
+        model: endParameters,
+        scratch,
+      });
+    }
+    if (training === undefined)
+      throw new InputError(`algorithm: ${world.settings.algorithm.type} never called train().`);
+    if (personal > 0) copy(state.subarray(0, personal), end.subarray(sharedEnd));
+    return training.loss;
+  }
+
+  function addReport(total: Vector, isFirst: boolean, weight: number, broadcast: Vector): void {
+    const deltas = parameters(total);
+    addDifferences(deltas, isFirst ? undefined : deltas, endParameters, [weight], [parameters(broadcast)]);
+    if (deltas === total) return;
+    // Buffers are averaged as values: a stale difference could make a variance negative.
+    const [buffers, uploaded] = [total.subarray(0, trainableStart), total.subarray(sharedEnd)];
+    if (isFirst) for (const range of [buffers, uploaded]) range.fill(0);
+    combine(buffers, [1, weight], [buffers, end.subarray(0, trainableStart)]);
+    sum(uploaded, uploaded, upload);
+  }
+
+  /** With `careful`, every model is checked, to name the client that broke the sum. */
+  function attempt(task: TurnsTask, careful: boolean): Trained {
+    const losses = new Float64Array(task.clients.length);
+    let divergence: Divergence | undefined;
+    task.statesAfter.forEach((state, k) => {
+      const before = task.statesBefore[k];
+      if (before !== undefined) copy(state, before);
+      else state.fill(0, personal).set(world.initial.subarray(sharedEnd));
+    });
+
+    const reduce = (from: number, to: number, total: Vector): void => {
+      const middle = splitPoint(from, to, task.leaf);
+      if (middle !== undefined) {
+        reduce(from, middle, total);
+        const right = sums.take();
+        reduce(middle, to, right);
+        sum(total, total, right);
+        return sums.give(right);
+      }
+      for (let i = from; i < to && divergence === undefined; i++) {
+        losses[i] = takeTurn(task, i);
+        if (!Number.isFinite(losses[i])) divergence = { client: task.clients[i], what: "loss" };
+        else if (careful && !allFinite(end)) divergence = { client: task.clients[i], what: "model" };
+        else addReport(total, i === from, task.weights[i], task.versions[task.versionOf[i]].broadcast);
+      }
+    };
+    reduce(0, losses.length, task.sum);
+    return { losses, divergence };
+  }
+
+  return (task) => {
+    const result = attempt(task, false);
+    const sound = result.divergence === undefined && allFinite(task.sum) && task.statesAfter.every(allFinite);
+    return sound ? result : attempt(task, true);
+  };
+}
