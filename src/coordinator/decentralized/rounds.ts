@@ -1,0 +1,115 @@
+/** The decentralized loop: in every round, each node that is present trains and then meets others. */
+import type { Method } from "../../algorithms";
+import { byOptions } from "../../algorithms/definition";
+import { availableFrom } from "../../network/devices";
+import { dropoutPoint } from "../../network/dropout";
+import { isActive, sideOf } from "../../network/faults";
+import { openTable } from "../../shared/slabs";
+import { piecesFor, ranges } from "../executors/executor";
+import { diverged, meanLoss, noTotals, type Loop, type LoopContext, type TurnRecord } from "../loop";
+import { groupMeeting, neighborMeeting, type Phase } from "./exchanges";
+import { createFleet } from "./fleet";
+
+export async function decentralizedLoop(
+  context: LoopContext,
+  method: Extract<Method, { kind: "neighbors" | "groups" }>,
+): Promise<Loop> {
+  const { world, workforce, book } = context;
+  const { clients, faults, settings } = world;
+  const fleet = createFleet(context);
+  const { memory, devices } = fleet;
+  const state = book.plain("decentralized", {
+    started: false,
+    totals: noTotals(),
+    nodeBytes: new Float64Array(clients),
+  });
+  const overlapped = byOptions(method.overlapped, settings.algorithm, false);
+  const trainedApart = memory.trained && openTable(memory.trained);
+  const [rows, compute, atOnce] = [0, 1, 2].map(() => new Float64Array(clients));
+
+  async function runPhase(phase: Phase): Promise<void> {
+    const tasks = ranges(clients, piecesFor(workforce.exchange)).map(([from, to]) =>
+      workforce.exchange.run({ kind: "nodes", from, to, ...phase }),
+    );
+    const divergence = (await Promise.all(tasks)).find((result) => result.divergence)?.divergence;
+    if (divergence) throw diverged(world, phase.send?.round ?? 0, divergence);
+  }
+  const meeting =
+    method.kind === "neighbors"
+      ? neighborMeeting(context, method, fleet, runPhase)
+      : groupMeeting(context, method, fleet, runPhase);
+  if (!state.started && method.start !== undefined) await runPhase({ start: true });
+  state.started = true;
+
+  /** A node whose device is off, or whose turn fails, sits the round out. */
+  function takeAttendance(presence: Int32Array, round: number, now: number): void {
+    for (let node = 0; node < clients; node++) {
+      const works =
+        availableFrom(world.devices, node, now) <= now &&
+        dropoutPoint(settings.seed, node, round, devices[node].dropout) === undefined;
+      presence[node] = works && isActive(faults, round, node) ? 1 + sideOf(faults, round, node) : 0;
+    }
+  }
+
+  return {
+    async advance(round) {
+      const { totals, nodeBytes } = state;
+      let start = totals.simulatedSeconds;
+      if (!world.devices.alwaysAvailable) {
+        start = devices.reduce(
+          (first, _, node) => Math.min(first, availableFrom(world.devices, node, totals.simulatedSeconds)),
+          Infinity,
+        );
+        if (start === Infinity)
+          return { exhausted: `no node is ever available from second ${totals.simulatedSeconds} on` };
+      }
+      const presence = memory.presence[round % 2];
+      if (world.faulty) takeAttendance(presence, round, start);
+      let [participants, slowest] = [0, 0];
+      for (let node = 0; node < clients; node++) {
+        rows[node] = presence[node] === 0 ? 0 : fleet.rowsIn(node, round);
+        compute[node] = rows[node] * devices[node].secondsPerExample;
+        slowest = Math.max(slowest, compute[node]);
+        if (presence[node] !== 0) participants++;
+      }
+      const present = (): number[] => devices.flatMap((_, node) => (presence[node] === 0 ? [] : [node]));
+
+      if (trainedApart !== undefined) {
+        await meeting.settle();
+        await fleet.train(
+          round,
+          present().map((node) => ({ node, turn: round, start: fleet.modelOf(node), end: trainedApart(node) })),
+        );
+      }
+      const { sent, received, seconds } = await meeting.run(round, presence, overlapped ? atOnce : compute);
+
+      totals.simulatedSeconds = start + Math.max(slowest, seconds);
+      totals.turns += participants;
+      for (let node = 0; node < clients; node++) {
+        totals.examplesProcessed += rows[node];
+        totals.bytesUp += sent[node];
+        totals.maxNodeBytes = Math.max(totals.maxNodeBytes, (nodeBytes[node] += sent[node] + received[node]));
+      }
+      const turns = (): TurnRecord[] =>
+        present().map((client) => {
+          return {
+            client,
+            rows: rows[client],
+            loss: memory.losses[client],
+            start,
+            end: start + compute[client],
+            bytes: sent[client],
+            outcome: "used",
+          };
+        });
+      const trainLoss = meanLoss(
+        clients,
+        (node) => memory.losses[node],
+        (node) => rows[node],
+      );
+      return { totals: { ...totals }, measures: { trainLoss, participants }, turns };
+    },
+    settle: () => meeting.settle(),
+    models: (round) => fleet.models(round),
+  };
+}

@@ -1,0 +1,160 @@
+/** Scores a round's models on the workers. Every sum runs over fixed chunks, in order. */
+import { createHash } from "node:crypto";
+import type { MeasureName, Measures } from "../experiment/metrics";
+import type { Problem, World } from "../experiment/world";
+import { optimumOf, suboptimality } from "../models/objectives";
+import { bytesOf } from "../shared/memory";
+import type { ScoreTask, Tally } from "../shared/protocol";
+import { runStream, sample } from "../shared/random";
+import { squaredDistance, type Vector } from "../shared/vectors";
+import { runSlices, type Executor } from "./executors/executor";
+import type { Models } from "./loop";
+
+const CHUNK_ROWS = 250;
+
+type Data = Extract<Problem, { type: "data" }>;
+
+export function digestOf(models: Iterable<Vector>): string {
+  const hash = createHash("sha256");
+  for (const model of models) hash.update(bytesOf(model));
+  return hash.digest("hex");
+}
+
+const average = (values: readonly number[]): number => values.reduce((a, b) => a + b) / values.length;
+const isSame = (a: Vector, b: Vector): boolean => Buffer.compare(bytesOf(a), bytesOf(b)) === 0;
+
+/** Each model's mean loss and accuracy. A model equal to the one before it, as after an all-reduce, is scored once. */
+async function scoreModels(
+  executor: Executor,
+  all: Vector[],
+  split: "test" | "validation",
+  rows: number,
+): Promise<{ loss: number; accuracy: number }[]> {
+  const models: Vector[] = [];
+  const places = all.map((model, i) => (i > 0 && isSame(model, all[i - 1]) ? models.length : models.push(model)) - 1);
+  const jobs: ScoreTask["jobs"] = models.flatMap((_, model) =>
+    Array.from({ length: Math.ceil(rows / CHUNK_ROWS) }, (_, i) => ({
+      model,
+      split,
+      from: i * CHUNK_ROWS,
+      to: Math.min((i + 1) * CHUNK_ROWS, rows),
+    })),
+  );
+  const tallies = await runSlices(executor, jobs, (slice) => {
+    const [first, last] = [slice[0].model, slice[slice.length - 1].model];
+    return {
+      kind: "score",
+      models: models.slice(first, last + 1),
+      jobs: slice.map((job) => ({ ...job, model: job.model - first })),
+    };
+  });
+  const sums = models.map(() => ({ loss: 0, correct: 0 }));
+  tallies.flat().forEach(({ loss, correct }, i) => {
+    sums[jobs[i].model].loss += loss;
+    sums[jobs[i].model].correct += correct;
+  });
+  return places.map((place) => ({ loss: sums[place].loss / rows, accuracy: sums[place].correct / rows }));
+}
+
+async function scoreSplits(
+  executor: Executor,
+  { dataset, validation }: Data,
+  { central, deployed = [] }: Models,
+): Promise<Measures> {
+  const measures: Measures = {};
+  for (const [split, rows] of [
+    ["test", dataset.test.rows],
+    ["validation", validation.length],
+  ] as const) {
+    if (rows === 0) continue;
+    const [own, ...others] = await scoreModels(executor, [central, ...deployed], split, rows);
+    const held = others.length > 0 ? others : [own];
+    const prefix = split === "test" ? "deployed" : "deployedValidation";
+    measures[`${split}Loss`] = own.loss;
+    measures[`${prefix}Loss`] = average(held.map(({ loss }) => loss));
+    if (dataset.task === "regression") continue;
+    const accuracies = held.map(({ accuracy }) => accuracy);
+    measures[`${split}Accuracy`] = own.accuracy;
+    // From whole numbers of rows, so that equal models have exactly their own accuracy as their mean.
+    measures[`${prefix}Accuracy`] = average(accuracies.map((accuracy) => Math.round(accuracy * rows))) / rows;
+    if (split === "test" && others.length > 0) measures.worstNodeAccuracy = accuracies.reduce((a, b) => Math.min(a, b));
+  }
+  return measures;
+}
+
+/** The mean, quartiles (interpolated as NumPy does) and worst over clients, each client counting once. */
+function spread(audience: string, tallies: Tally[], classifies: boolean): Measures {
+  const scored = tallies.filter(({ rows }) => rows > 0);
+  const measures: Measures = {};
+  for (const quantity of scored.length === 0 ? [] : classifies ? ["Loss", "Accuracy"] : ["Loss"]) {
+    const values = scored
+      .map(({ loss, correct, rows }) => (quantity === "Loss" ? loss : correct) / rows)
+      .sort((a, b) => a - b);
+    const at = (share: number): number => {
+      const place = share * (values.length - 1);
+      const [low, high] = [values[Math.floor(place)], values[Math.ceil(place)]];
+      return low + (place % 1) * (high - low);
+    };
+    const statistics = {
+      Mean: average(values),
+      LowerQuartile: at(0.25),
+      Median: at(0.5),
+      UpperQuartile: at(0.75),
+      Worst: at(quantity === "Loss" ? 1 : 0),
+    };
+    for (const [name, value] of Object.entries(statistics))
+      measures[`${audience}${quantity}${name}` as MeasureName] = value;
+  }
+  return measures;
+}
+
+async function scoreClients(
+  executor: Executor,
+  { settings }: World,
+  data: Data,
+  models: Models,
+  round: number,
+): Promise<Measures> {
+  const { clients, unseenClients } = data.partition;
+  const audiences = [
+    { plain: "client", tuned: "fineTuned", first: 0, count: settings.data?.holdout ? clients : 0 },
+    { plain: "unseen", tuned: "unseenFineTuned", first: clients, count: unseenClients },
+  ];
+  const measures: Measures = {};
+  for (const { plain, tuned, first, count } of audiences.filter((audience) => audience.count > 0)) {
+    const chosen = sample(
+      runStream(settings.seed, "scored clients", first),
+      count,
+      Math.min(count, settings.evaluate.clients),
+    );
+    const holders = chosen.map((client) => models.holderOf(first + client));
+    for (const fineTune of settings.evaluate.fineTune ? [undefined, { round }] : [undefined]) {
+      const tallies = await runSlices(executor, holders, (slice) => ({
+        kind: "clients",
+        holders: slice,
+        rows: "held-out",
+        fineTune,
+      }));
+      Object.assign(measures, spread(fineTune ? tuned : plain, tallies.flat(), data.dataset.task === "classification"));
+    }
+  }
+  return measures;
+}
+
+export async function evaluate(executor: Executor, world: World, models: Models, round: number): Promise<Measures> {
+  const { problem } = world;
+  if (problem.type === "data") {
+    const [splits, clients] = [
+      await scoreSplits(executor, problem, models),
+      await scoreClients(executor, world, problem, models, round),
+    ];
+    return { ...splits, ...clients, ...(await models.measure()) };
+  }
+  const optimum = optimumOf(problem.objective);
+  const distance = optimum && squaredDistance(models.central, optimum);
+  return {
+    suboptimality: suboptimality(problem.objective, models.central),
+    squaredDistance: distance,
+    ...(await models.measure()),
+  };
+}

@@ -1,0 +1,72 @@
+/** Picks the executor for a run. */
+import { availableParallelism } from "node:os";
+import { stepsInTurn, rowsInSteps } from "../../algorithms/local";
+import { isFederated } from "../../experiment/checks";
+import { createNodeMemory, type NodeMemory } from "../../experiment/node-memory";
+import { clientSize, methodOf, type World } from "../../experiment/world";
+import { processEnvironment } from "../../models/tfjs";
+import type { KernelSet } from "../../shared/kernels";
+import { withRetries, type Executor } from "./executor";
+import { inlineExecutor } from "./inline";
+import { processExecutor } from "./processes";
+import { threadExecutor } from "./threads";
+
+export interface Workforce {
+  /** Trains and scores. */
+  training: Executor;
+  /** Moves messages between nodes. It is `training` itself where that shares the nodes' memory. */
+  exchange: Executor;
+  nodes?: NodeMemory;
+  workers: number;
+  close(): Promise<void>;
+}
+
+/** Multiply-adds in a round and in the whole run below which threads cost more than they save. */
+const SMALL_ROUND = 2e6;
+const SMALL_RUN = 2e8;
+/** What one turn costs in JavaScript, in the same unit. */
+const TURN_OVERHEAD = 5000;
+
+function isTiny(world: World): boolean {
+  const { settings, clients, layout, problem } = world;
+  // A weight of a convolution or a recurrent layer is used many times for one row.
+  const plain =
+    problem.type === "objective" ||
+    (problem.recipe.engine === "kernels" &&
+      layout.tensors.every(({ shape, name }) => shape.length <= 2 && !name.includes("_hh_")));
+  const { cohort = clients } = settings.algorithm as { cohort?: number };
+  const size = clientSize(world, 0);
+  const round =
+    cohort * (TURN_OVERHEAD + layout.size * rowsInSteps(settings.local, size, stepsInTurn(settings.local, size)));
+  return plain && (round < SMALL_ROUND || round * settings.rounds < SMALL_RUN);
+}
+
+/** `requested` workers, or as many as suit the machine and the problem. 0 runs inline. */
+export async function hire(world: World, kernels: KernelSet, requested: number | undefined): Promise<Workforce> {
+  const method = methodOf(world.settings);
+  const recipe = world.problem.type === "data" ? world.problem.recipe : undefined;
+  const native = recipe?.engine === "tfjs" && recipe.backend.name === "native" ? recipe.backend : undefined;
+  const nodes = isFederated(method) ? undefined : createNodeMemory(world, method, native === undefined);
+  // Arrays given in place of files have been copied into the data set already.
+  const { data } = world.settings;
+  const light = {
+    ...world,
+    settings: { ...world.settings, data: data && { ...data, source: { type: data.source.type } } },
+  } as World;
+
+  if (native !== undefined) {
+    // The binding is never loaded into this process, so `--workers 0` means one child here.
+    const workers = Math.max(1, requested ?? (native.gpus || availableParallelism()));
+    const exchange = await inlineExecutor({ world, kernels, nodes, withoutEngine: true });
+    const training = withRetries(
+      processExecutor({ world: light, kernels }, workers, (i) => processEnvironment(native, i)),
+    );
+    return { training, exchange, nodes, workers, close: () => training.close() };
+  }
+  const workers = requested ?? (isTiny(world) ? 0 : availableParallelism());
+  const executor =
+    workers === 0
+      ? await inlineExecutor({ world, kernels, nodes })
+      : withRetries(await threadExecutor({ world: light, kernels, nodes }, workers));
+  return { training: executor, exchange: executor, nodes, workers, close: () => executor.close() };
+}

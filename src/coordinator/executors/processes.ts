@@ -1,0 +1,83 @@
+import { fork, type ChildProcess } from "node:child_process";
+import { encode, type Message } from "../../shared/codec";
+import { WorkerCrash } from "../../shared/errors";
+import { writesOf, type Results, type Task } from "../../shared/protocol";
+import type { Setup } from "../../worker/entry";
+import { openReply, workerFile, type Executor } from "./executor";
+
+interface Child {
+  process: ChildProcess;
+  /** Settles when the process is gone. */
+  death: Promise<WorkerCrash>;
+  isDead: boolean;
+  onReply?: (reply: Message | WorkerCrash) => void;
+}
+
+/** Runs tasks in child processes, one at a time in each. Vectors travel as bytes. For code that threads cannot host. */
+export function processExecutor(
+  setup: Setup,
+  count: number,
+  environmentOf: (index: number) => Record<string, string>,
+): Executor {
+  const start = (index: number): Child => {
+    const child = fork(workerFile, {
+      serialization: "advanced",
+      env: { ...process.env, ...environmentOf(index) },
+      execArgv: [],
+      stdio: ["ignore", "ignore", "pipe", "ipc"],
+    });
+    let lastWords = "";
+    child.stderr?.on("data", (text: Buffer) => (lastWords = (lastWords + text.toString()).slice(-500)));
+    const death = new Promise<WorkerCrash>((resolve) => {
+      const died = (cause: string): void => {
+        const said = lastWords.trim() === "" ? "" : ` Its last output: ${lastWords.trim()}`;
+        const crash = new WorkerCrash(`A worker process died (${cause}).${said}`);
+        own.isDead = true;
+        own.onReply?.(crash);
+        resolve(crash);
+      };
+      child.on("close", (code, signal) => died(signal ?? `exit code ${code}`));
+      child.on("error", (error) => died(error.message));
+    });
+    const own: Child = { process: child, death, isDead: false };
+    child.on("message", (reply: Message) => own.onReply?.(reply));
+    // A send to a dead process fails, and its `close` event says why.
+    child.send(encode(setup, false), () => undefined);
+    return own;
+  };
+
+  const children = Array.from({ length: count }, (_, index) => start(index));
+  const idle = children.map((_, index) => index);
+  const waiting: ((index: number) => void)[] = [];
+  let closed = false;
+
+  async function ask(request: Message): Promise<Message | WorkerCrash> {
+    const index = idle.shift() ?? (await new Promise<number>((resolve) => waiting.push(resolve)));
+    try {
+      if (closed) return new WorkerCrash("The workers were closed.");
+      if (children[index].isDead) children[index] = start(index);
+      return await new Promise((resolve) => {
+        children[index].onReply = resolve;
+        children[index].process.send(request, () => undefined);
+      });
+    } finally {
+      (waiting.shift() ?? ((free: number) => idle.push(free)))(index);
+    }
+  }
+
+  return {
+    lanes: count,
+    async run<T extends Task>(task: T) {
+      const reply = await ask(encode(task, false));
+      if (reply instanceof WorkerCrash) throw reply;
+      const { result, writes = [] } = openReply(reply);
+      writesOf(task).forEach((vector, i) => vector.set(writes[i]));
+      return result as Results[T["kind"]];
+    },
+    async close() {
+      closed = true;
+      for (const child of children) child.process.kill("SIGKILL");
+      await Promise.all(children.map(({ death }) => death));
+    },
+  };
+}

@@ -1,0 +1,178 @@
+/** The event queue of an asynchronous run: who starts when, and which reports make up each server step. */
+import type { Trigger } from "../../algorithms/federated/define";
+import { stalenessFactor, type AsynchronousOptions } from "../../algorithms/federated/options";
+import { drawUniform, searchLimit } from "../../algorithms/selection/sampling";
+import type { World } from "../../experiment/world";
+import { isActive, sideOf } from "../../network/faults";
+import { exponential, stream } from "../../shared/random";
+import type { Exhausted } from "../loop";
+import type { RoundPlan } from "./server";
+import { createTimeline, timelineState, type TimelineState, type Turn } from "./timeline";
+
+export interface ArrivalState {
+  timeline: TimelineState;
+  now: number;
+  /** The round being planned. */
+  round: number;
+  /** How many arrivals have been drawn, and when the next one is due. */
+  arrivals: number;
+  nextArrival: number;
+  /** No client can start before this, unless a turn or a round ends. */
+  blockedUntil: number;
+  /** The next client of `sequential` selection. */
+  cursor: number;
+  inFlight: number;
+  /** Turns in flight, and turns ever started where those are capped, by client. */
+  busy: Map<number, number>;
+  taken: Map<number, number>;
+  /** How many clients are idle and under the cap. */
+  free: number;
+  /** How many turns that are not yet committed started from each round's model. */
+  users: Map<number, number>;
+}
+
+export function arrivalState(world: World): ArrivalState {
+  const [busy, taken, users] = [0, 1, 2].map(() => new Map<number, number>());
+  const clock = { now: 0, round: 1, arrivals: 0, nextArrival: 0, blockedUntil: 0 };
+  return { timeline: timelineState(world), ...clock, cursor: 0, inFlight: 0, busy, taken, free: world.clients, users };
+}
+
+export function tally(counts: Map<number, number>, key: number, change: number): void {
+  const count = (counts.get(key) ?? 0) + change;
+  if (count === 0) counts.delete(key);
+  else counts.set(key, count);
+}
+
+/** After this many turns in a row without a report, beyond those in flight, none is taken to be coming. */
+const HOPELESS = 200_000;
+
+/** Returns a function that plans the next round. */
+export function createPlanner(world: World, trigger: Trigger, state: ArrivalState): () => RoundPlan | Exhausted {
+  const { clients, faults } = world;
+  const { seed } = world.settings;
+  const options = world.settings.algorithm as AsynchronousOptions;
+  const { arrivals, maxParticipations = Infinity, maxStaleness = Infinity } = options;
+  const sequential = options.selection.type === "sequential";
+  const timeline = createTimeline(world, state.timeline);
+
+  const isBarred = (client: number): boolean =>
+    (!sequential && state.busy.has(client)) || (state.taken.get(client) ?? 0) >= maxParticipations;
+  const available = (client: number): boolean => timeline.isAvailable(client, state.round, state.now);
+
+  function pick(): number | undefined {
+    if (state.free === 0) return undefined;
+    if (!sequential)
+      return drawUniform(
+        { clients, available, random: stream(seed, "arrival", state.timeline.totals.turns) },
+        1,
+        isBarred,
+      )[0];
+    for (let seen = 0; seen < Math.min(clients, searchLimit(1)); seen++) {
+      const client = state.cursor;
+      state.cursor = (client + 1) % clients;
+      if (!isBarred(client) && available(client)) return client;
+    }
+    return undefined;
+  }
+
+  /** Notes a turn's start or end in the books of its client. */
+  function book(client: number, change: 1 | -1): void {
+    const wasBarred = isBarred(client);
+    state.inFlight += change;
+    tally(state.busy, client, change);
+    if (change > 0 && maxParticipations < Infinity) tally(state.taken, client, 1);
+    state.free += Number(wasBarred) - Number(isBarred(client));
+  }
+
+  /** Draws the first arrival after the latest one, and not before `now`. Those in between found no client. */
+  function drawArrival(): void {
+    if (arrivals.type === "constant") {
+      state.arrivals = Math.max(state.arrivals + 1, Math.ceil(state.now * arrivals.rate));
+      state.nextArrival = Math.max(state.arrivals / arrivals.rate, state.now);
+    } else if (arrivals.type === "poisson") {
+      state.nextArrival = state.now + exponential(stream(seed, "arrival time", ++state.arrivals)) / arrivals.rate;
+    }
+  }
+
+  function nextStart(): number {
+    const due =
+      arrivals.type !== "concurrency" ? state.nextArrival : state.inFlight < arrivals.clients ? state.now : Infinity;
+    return Math.max(due, state.blockedUntil);
+  }
+
+  function start(): void {
+    if (arrivals.type !== "concurrency" && state.nextArrival < state.now) return drawArrival();
+    const client = pick();
+    if (client === undefined) {
+      const couldStart = (other: number): boolean =>
+        !isBarred(other) && isActive(faults, state.round, other) && sideOf(faults, state.round, other) === 0;
+      const next = state.free === 0 ? Infinity : timeline.nextAvailable(state.now, searchLimit(1), couldStart);
+      // A bounded search can miss a rare client that is on now; then wait for something to change.
+      state.blockedUntil = next > state.now ? next : Infinity;
+    } else {
+      book(client, 1);
+      tally(state.users, state.round, 1);
+      timeline.begin(client, state.timeline.totals.turns + 1, state.round, state.now);
+    }
+    drawArrival();
+  }
+
+  function close(reports: Turn[], wasted: Turn[]): RoundPlan {
+    const staleness = reports.map(({ round }) => state.round - round);
+    state.blockedUntil = 0;
+    return {
+      round: state.round++,
+      reports,
+      wasted,
+      discounts: staleness.map((age) => stalenessFactor(options.staleness, age)),
+      totals: timeline.totalsAt(state.now),
+      measures: {
+        participants: reports.length + wasted.length,
+        meanStaleness: staleness.reduce((a, b) => a + b) / reports.length,
+        maxStaleness: staleness.reduce((a, b) => Math.max(a, b)),
+        // The client whose report closed the round was in flight until this moment.
+        concurrency: state.inFlight + Number(reports.length === trigger.reports),
+      },
+    };
+  }
+
+  if (state.arrivals === 0) drawArrival();
+  return () => {
+    const [reports, wasted]: Turn[][] = [[], []];
+    const opened = state.now;
+    let timer = Infinity;
+    for (let failures = 0; failures < HOPELESS + state.inFlight;) {
+      // At one instant, reports and their server steps come before starts.
+      const [event, arrival] = [timeline.nextTime(), nextStart()];
+      const next = Math.min(event, timer, arrival);
+      if (next === Infinity) {
+        const cause =
+          state.free === 0 ? "every client has taken its maxParticipations turns" : "no client is ever available";
+        return { exhausted: `${cause} from second ${state.now} on` };
+      }
+      state.now = Math.max(state.now, next);
+      if (next < event && next === timer) return close(reports, wasted);
+      if (next < event) {
+        start();
+        continue;
+      }
+      const turn = timeline.step();
+      if (turn === undefined) continue;
+      book(turn.client, -1);
+      state.blockedUntil = 0;
+      if (turn.outcome === "used" && state.round - turn.round > maxStaleness) turn.outcome = "stale";
+      if (turn.outcome !== "used") {
+        wasted.push(turn);
+        failures++;
+        continue;
+      }
+      failures = 0;
+      if (reports.push(turn) === trigger.reports) return close(reports, wasted);
+      // A timer that finds nothing runs again, so the step comes at its first ring after the first report.
+      if (reports.length === 1 && trigger.seconds !== undefined) {
+        timer = opened + Math.max(Math.ceil((state.now - opened) / trigger.seconds), 1) * trigger.seconds;
+      }
+    }
+    return { exhausted: `${HOPELESS} turns in a row ended without a usable report` };
+  };
+}

@@ -1,0 +1,106 @@
+/** Trains a round's reports on the workers, and sums them along one tree whatever the number of workers. */
+import { splitPoint, type Divergence, type TurnsTask, type Version } from "../../shared/protocol";
+import type { Pool } from "../../shared/slabs";
+import { sum, type Vector } from "../../shared/vectors";
+import { piecesFor, type Executor } from "../executors/executor";
+import type { ClientStore } from "./client-store";
+import type { Turn } from "./timeline";
+
+export interface Cohort {
+  reports: readonly Turn[];
+  weights: readonly number[];
+  broadcastOf: (round: number) => Vector;
+}
+
+export interface CohortResult {
+  /** Borrowed from the pool. */
+  sum: Vector;
+  losses: Float64Array[];
+  states: [client: number, state: Vector][];
+  divergence?: Divergence;
+}
+
+/** Some 32 leaves or more, for many workers to share, yet few enough that joining them costs little. */
+const leafFor = (reports: number): number => Math.min(Math.ceil(reports / 32), 16);
+
+function taskFor(
+  { reports, weights, broadcastOf }: Cohort,
+  from: number,
+  to: number,
+  sum: Vector,
+  store?: ClientStore,
+): [TurnsTask, number[]] {
+  const column = (): Float64Array => new Float64Array(to - from);
+  const task: TurnsTask = {
+    kind: "turns",
+    versions: [],
+    clients: column(),
+    turns: column(),
+    weights: column(),
+    steps: column(),
+    versionOf: new Int32Array(to - from),
+    stateOf: new Int32Array(store ? to - from : 0),
+    statesBefore: [],
+    statesAfter: [],
+    leaf: leafFor(reports.length),
+    sum,
+  };
+  const [versions, owners] = [new Map<number, number>(), new Map<number, number>()];
+  for (let i = 0; i < to - from; i++) {
+    const { client, turn, steps, round } = reports[from + i];
+    task.clients[i] = client;
+    task.turns[i] = turn;
+    task.steps[i] = steps;
+    task.weights[i] = weights[from + i];
+    if (!versions.has(round))
+      versions.set(round, task.versions.push({ round, broadcast: broadcastOf(round) } satisfies Version) - 1);
+    task.versionOf[i] = versions.get(round) ?? 0;
+    if (store === undefined) continue;
+    if (!owners.has(client)) {
+      owners.set(client, task.statesBefore.push(store.get(client)) - 1);
+      task.statesAfter.push(store.fresh());
+    }
+    task.stateOf[i] = owners.get(client) ?? 0;
+  }
+  return [task, [...owners.keys()]];
+}
+
+/** Needs at least one report. Nothing changes until the caller commits the result. */
+export function trainCohort(
+  executor: Executor,
+  sums: Pool,
+  cohort: Cohort,
+  store?: ClientStore,
+): Promise<CohortResult> {
+  const { reports } = cohort;
+  const leaf = leafFor(reports.length);
+  /** A client's second turn needs the state from its first, so both must be in one task. */
+  const sharesState = (from: number, middle: number, to: number): boolean => {
+    const left = new Set(reports.slice(from, middle).map(({ client }) => client));
+    return reports.slice(middle, to).some(({ client }) => left.has(client));
+  };
+
+  async function reduce(from: number, to: number, pieces: number): Promise<CohortResult> {
+    const middle = pieces > 1 ? splitPoint(from, to, leaf) : undefined;
+    if (middle === undefined || (store !== undefined && sharesState(from, middle, to))) {
+      const [task, owners] = taskFor(cohort, from, to, sums.take(), store);
+      const { losses, divergence } = await executor.run(task);
+      return {
+        sum: task.sum,
+        losses: [losses],
+        divergence,
+        states: owners.map((client, i) => [client, task.statesAfter[i]]),
+      };
+    }
+    const [left, right] = await Promise.all([reduce(from, middle, pieces / 2), reduce(middle, to, pieces / 2)]);
+    sum(left.sum, left.sum, right.sum);
+    sums.give(right.sum);
+    return {
+      sum: left.sum,
+      losses: left.losses.concat(right.losses),
+      states: left.states.concat(right.states),
+      divergence: left.divergence ?? right.divergence,
+    };
+  }
+  return reduce(0, reports.length, piecesFor(executor));
+}

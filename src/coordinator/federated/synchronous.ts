@@ -1,0 +1,105 @@
+/** The synchronous loop: select a cohort, wait until the round closes, step. */
+import type { FederatedMethod } from "../../algorithms/federated/define";
+import type { SynchronousOptions } from "../../algorithms/federated/options";
+import { selectionRules } from "../../algorithms/selection";
+import type { SelectionRule } from "../../algorithms/selection/define";
+import { searchLimit } from "../../algorithms/selection/sampling";
+import { clientSize } from "../../experiment/world";
+import { InputError } from "../../shared/errors";
+import { runStream } from "../../shared/random";
+import type { Loop, LoopContext } from "../loop";
+import { createServer, type RoundPlan } from "./server";
+import { createTimeline, timelineState, type Timeline, type Turn } from "./timeline";
+
+export function selectionSize({ cohort = 0, overSelection }: SynchronousOptions, clients: number): number {
+  // Rounding may leave 1.1 · 10 a hair above 11.
+  return Math.max(cohort, Math.min(Math.ceil(cohort * overSelection - 1e-9), clients));
+}
+
+/** Plays the turns until the round closes, marks those still in progress as late, and returns that moment. */
+function closeRound(
+  timeline: Timeline,
+  turns: Turn[],
+  start: number,
+  { cohort = 0, overSelection, deadline }: SynchronousOptions,
+): number {
+  const wanted = overSelection > 1 ? cohort : Infinity;
+  if (timeline.nextTime() === Infinity) {
+    for (const turn of turns.slice(Math.min(wanted, turns.length))) turn.outcome = "late";
+    return start;
+  }
+  const cutoff = deadline?.late === "drop" ? start + deadline.seconds : Infinity;
+  const open = new Set(turns);
+  let [now, reports] = [start, 0];
+  while (open.size > 0 && reports < wanted) {
+    const next = timeline.nextTime();
+    if (next > cutoff && reports >= (deadline?.minReports ?? 0)) {
+      now = Math.max(now, cutoff);
+      break;
+    }
+    now = Math.max(now, next);
+    const ended = timeline.step();
+    if (ended !== undefined) open.delete(ended);
+    if (ended?.outcome === "used") reports++;
+  }
+  for (const turn of open) Object.assign(turn, { outcome: "late", end: now });
+  timeline.clear();
+  return now;
+}
+
+export function synchronousLoop(context: LoopContext, method: FederatedMethod): Loop {
+  const { world, book } = context;
+  const { seed } = world.settings;
+  const options = world.settings.algorithm as SynchronousOptions;
+  const rule = selectionRules.find(({ name }) => name === options.selection.type) as SelectionRule;
+  const server = createServer(context, method);
+  const state = book.plain("synchronous", { now: 0, timeline: timelineState(world), selection: rule.state?.() });
+  const timeline = createTimeline(world, state.timeline);
+  const { deadline } = options;
+  const count = selectionSize(options, world.clients);
+
+  async function select(round: number): Promise<number[]> {
+    const picks = await rule.select({
+      options: options.selection,
+      state: state.selection,
+      round,
+      count,
+      clients: world.clients,
+      random: runStream(seed, "selection", round),
+      available: (client) => timeline.isAvailable(client, round, state.now),
+      sizeOf: (client) => clientSize(world, client),
+      losses: server.probes.losses,
+      gradientNorms: (clients, over) => server.probes.gradientNorms(clients, over, round),
+    });
+    const stray = picks.findIndex((client) => !Number.isInteger(client) || client < 0 || client >= world.clients);
+    if (stray >= 0)
+      throw new InputError(
+        `algorithm.selection: ${options.selection.type} chose ${picks[stray]}, which is no client's id.`,
+      );
+    return picks;
+  }
+
+  return {
+    async advance(round) {
+      if (!world.devices.alwaysAvailable) {
+        const next = timeline.nextAvailable(state.now, searchLimit(count));
+        if (next === Infinity) return { exhausted: `no client is ever available from second ${state.now} on` };
+        state.now = next;
+      }
+      const start = state.now;
+      const cutAt = deadline?.late === "partial" ? start + deadline.seconds : Infinity;
+      const turns = (await select(round)).map((client) => timeline.begin(client, round, round, start, cutAt));
+      state.now = closeRound(timeline, turns, start, options);
+      const plan: RoundPlan = {
+        round,
+        reports: turns.filter(({ outcome }) => outcome === "used"),
+        wasted: turns.filter(({ outcome }) => outcome !== "used"),
+        totals: timeline.totalsAt(state.now),
+        measures: { participants: turns.length },
+      };
+      return server.commit(plan, await server.train(plan, () => server.broadcast), server.broadcast, () => false);
+    },
+    settle: () => Promise.resolve(),
+    models: (round) => server.models(round),
+  };
+}

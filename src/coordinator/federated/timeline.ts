@@ -1,0 +1,203 @@
+/**
+ * Plays federated turns through simulated time: download, training, upload, and all that can go wrong on the way.
+ * None of it depends on what training computes, so a round is planned first and only its useful turns are trained.
+ */
+import type { FederatedMethod } from "../../algorithms/federated/define";
+import { localLookup, rowsInSteps, stepsInTurn, type Local } from "../../algorithms/local";
+import { clientSize, methodOf, type World } from "../../experiment/world";
+import { availableFrom, availableUntil, bytesPerSecond, deviceOf } from "../../network/devices";
+import { dropoutPoint } from "../../network/dropout";
+import { isActive, isLost, SERVER, sideOf } from "../../network/faults";
+import { pop, push, type Timed } from "../../shared/heap";
+import { bytesPerValue, messageBytes } from "../../shared/wire";
+import { noTotals, type Outcome, type Totals, type TurnRecord } from "../loop";
+import { completeTransfer, createLink, nextCompletion, startTransfer, type Link } from "./link";
+
+export interface Turn extends TurnRecord {
+  /** Counts all turns of the run, in the order of their starts. */
+  order: number;
+  /** Addresses the turn's random draws: the round, or in an asynchronous run the turn's number. */
+  turn: number;
+  /** The round whose model it starts from. */
+  round: number;
+  steps: number;
+  /** The rows that its weight follows from. */
+  distinctRows: number;
+  /** The moment after which it starts no further batch. */
+  cutAt: number;
+  /** When its upload began. */
+  sentAt: number;
+}
+
+export interface TimelineState {
+  events: (Timed & { next: "upload" | "end"; turn: Turn })[];
+  down: Link<Turn>;
+  up: Link<Turn>;
+  totals: Totals;
+}
+
+export interface Timeline {
+  /** Whether the client can be reached for a turn. */
+  isAvailable(client: number, round: number, now: number): boolean;
+  /** The first moment from `now` on at which one of the first `limit` clients that pass `test` is on. */
+  nextAvailable(now: number, limit: number, test?: (client: number) => boolean): number;
+  begin(client: number, turn: number, round: number, now: number, cutAt?: number): Turn;
+  /** When something happens next, or Infinity. */
+  nextTime(): number;
+  /** Lets that happen, and returns the turn if it ended there. */
+  step(): Turn | undefined;
+  /** Forgets all turns in progress. */
+  clear(): void;
+  totalsAt(now: number): Totals;
+}
+
+export function timelineState({ settings: { network } }: World): TimelineState {
+  const rate = bytesPerSecond(network.serverMbps ?? Infinity);
+  return { events: [], down: createLink(rate), up: createLink(rate), totals: noTotals() };
+}
+
+/** The bytes of a turn's two messages. */
+export function turnBytes({ layout, settings }: World): { down: number; up: number } {
+  const { serverState = [], uploads = [] } = methodOf(settings) as FederatedMethod;
+  const [model, extra] = [layout.sharedEnd, layout.sharedEnd - layout.trainableStart].map(
+    (n) => n * bytesPerValue(layout.dtype),
+  );
+  // A report ends with its weight, as a float64.
+  return {
+    down: messageBytes([model, ...serverState.map(() => extra)]),
+    up: messageBytes([model, ...uploads.map(() => extra), 8]),
+  };
+}
+
+/** The fewest steps, at least one, that take `seconds` or more. */
+function stepsWithin(local: Local, size: number, most: number, secondsPerExample: number, seconds: number): number {
+  let [low, high] = [1, most];
+  while (low < high) {
+    const middle = Math.floor((low + high) / 2);
+    if (rowsInSteps(local, size, middle) * secondsPerExample >= seconds) high = middle;
+    else low = middle + 1;
+  }
+  return low;
+}
+
+export function createTimeline(world: World, state: TimelineState): Timeline {
+  const { devices, faults, settings } = world;
+  const { totals, down, up } = state;
+  const bytes = turnBytes(world);
+  const localOf = localLookup(settings.local, settings.seed);
+  const synchronous = methodOf(settings).kind === "synchronous";
+
+  // An asynchronous client may take several turns in one round, each with its own luck.
+  const loses = (turn: Turn, from: number, to: number): boolean =>
+    isLost(faults, turn.round, synchronous ? 0 : turn.turn, from, to);
+  const schedule = (turn: Turn, next: "upload" | "end", time: number): void =>
+    push(state.events, { time, order: turn.order, next, turn });
+
+  /** Schedules what comes next, unless the client goes off first. */
+  function proceed(turn: Turn, time: number, outcome: Outcome | "upload"): void {
+    const off = devices.alwaysAvailable ? Infinity : availableUntil(devices, turn.client, turn.start);
+    if (off < time) outcome = "offline";
+    if (outcome !== "upload") turn.outcome = outcome;
+    schedule(turn, outcome === "upload" ? "upload" : "end", Math.min(time, off));
+  }
+
+  /** The server has sent all of the model at `now`. */
+  function download(turn: Turn, now: number): void {
+    const device = deviceOf(devices, turn.client);
+    const arrived = device.latencySeconds + Math.max(now, turn.start + bytes.down / device.downloadBytesPerSecond);
+    if (arrived > turn.cutAt) return proceed(turn, Math.max(now, turn.cutAt), "late");
+    if (loses(turn, SERVER, turn.client)) return proceed(turn, arrived, "lost");
+    if (arrived + turn.rows * device.secondsPerExample > turn.cutAt) {
+      const [local, size] = [localOf(turn.client), clientSize(world, turn.client)];
+      const steps = stepsWithin(local, size, turn.steps, device.secondsPerExample, turn.cutAt - arrived);
+      turn.rows = rowsInSteps(local, size, steps);
+      if (steps < turn.steps) turn.distinctRows = Math.min(turn.rows, size);
+      turn.steps = steps;
+    }
+    const failure = dropoutPoint(settings.seed, turn.client, turn.turn, device.dropout);
+    proceed(
+      turn,
+      arrived + (failure ?? 1) * turn.rows * device.secondsPerExample,
+      failure === undefined ? "upload" : "dropped",
+    );
+  }
+
+  /** The server has had time to take in all of the report at `now`. */
+  function deliver(turn: Turn, now: number): void {
+    const device = deviceOf(devices, turn.client);
+    const arrived = device.latencySeconds + Math.max(now, turn.sentAt + bytes.up / device.uploadBytesPerSecond);
+    proceed(turn, arrived, loses(turn, turn.client, SERVER) ? "lost" : "used");
+  }
+
+  function charge(turn: Turn, now: number): void {
+    totals.examplesProcessed += turn.rows;
+    totals.bytesUp += bytes.up;
+    turn.bytes += bytes.up;
+    turn.sentAt = now;
+  }
+
+  const nextEvent = (): number => state.events[0]?.time ?? Infinity;
+  const isAvailable: Timeline["isAvailable"] = (client, round, now) =>
+    !world.faulty ||
+    (isActive(faults, round, client) &&
+      sideOf(faults, round, client) === 0 &&
+      availableFrom(devices, client, now) <= now);
+
+  return {
+    isAvailable,
+    nextAvailable(now, limit, test = () => true) {
+      let first = Infinity;
+      for (let client = 0; client < Math.min(world.clients, limit) && first > now; client++) {
+        if (test(client)) first = Math.min(first, availableFrom(devices, client, now));
+      }
+      return first;
+    },
+    begin(client, number, round, now, cutAt = Infinity) {
+      const [local, size] = [localOf(client), clientSize(world, client)];
+      const steps = stepsInTurn(local, size);
+      const rows = rowsInSteps(local, size, steps);
+      const turn: Turn = {
+        client,
+        order: totals.turns++,
+        turn: number,
+        round,
+        steps,
+        rows,
+        distinctRows: size,
+        loss: undefined,
+        start: now,
+        sentAt: now,
+        end: now,
+        cutAt,
+        bytes: bytes.down,
+        outcome: "used",
+      };
+      totals.bytesDown += bytes.down;
+      // In a perfect, instant world a round has no events to order.
+      if (synchronous && !devices.timed && !world.faulty) charge(turn, now);
+      else if (down.bytesPerSecond < Infinity) startTransfer(down, now, bytes.down, turn.order, turn);
+      else download(turn, now);
+      return turn;
+    },
+    nextTime: () => Math.min(nextEvent(), nextCompletion(down), nextCompletion(up)),
+    step() {
+      const [sent, received, due] = [nextCompletion(down), nextCompletion(up), nextEvent()];
+      if (sent <= Math.min(received, due)) return void download(completeTransfer(down), sent);
+      if (received <= due) return void deliver(completeTransfer(up), received);
+      const { time, next, turn } = pop(state.events);
+      turn.end = time;
+      if (next === "end") return turn;
+      charge(turn, time);
+      if (up.bytesPerSecond < Infinity) startTransfer(up, time, bytes.up, turn.order, turn);
+      else deliver(turn, time);
+      return undefined;
+    },
+    clear() {
+      state.events = [];
+      down.transfers = [];
+      up.transfers = [];
+    },
+    // Every byte passes the server, which makes it the busiest participant.
+    totalsAt: (now) => ({ ...totals, simulatedSeconds: now, maxNodeBytes: totals.bytesUp + totals.bytesDown }),
+  };
+}

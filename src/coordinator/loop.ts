@@ -1,0 +1,111 @@
+/** What a simulation needs from each of its loops. */
+import type { Measures } from "../experiment/metrics";
+import type { World } from "../experiment/world";
+import { clientName } from "../data";
+import { DivergedError } from "../shared/errors";
+import type { Divergence, Holder } from "../shared/protocol";
+import type { Vector } from "../shared/vectors";
+import type { Workforce } from "./executors";
+import type { StateBook } from "./state";
+
+export const DEFAULT_STATE_BYTES = 2 ** 31;
+
+export interface LoopContext {
+  world: World;
+  workforce: Workforce;
+  book: StateBook;
+  /** How much client state stays in memory. */
+  stateBytes: number;
+  /** Runs when the simulation closes. */
+  onClose(cleanUp: () => void): void;
+}
+
+/** Running totals since the start. */
+export interface Totals {
+  simulatedSeconds: number;
+  examplesProcessed: number;
+  bytesUp: number;
+  bytesDown: number;
+  maxNodeBytes: number;
+  turns: number;
+}
+
+export const noTotals = (): Totals => ({
+  simulatedSeconds: 0,
+  examplesProcessed: 0,
+  bytesUp: 0,
+  bytesDown: 0,
+  maxNodeBytes: 0,
+  turns: 0,
+});
+
+/** `used` entered a step. `dropped` failed midway, `offline` went off, `lost` lost a message, `late` and `stale` came too late. */
+export type Outcome = "used" | "dropped" | "offline" | "lost" | "late" | "stale";
+
+/** One line of the client log. */
+export interface TurnRecord {
+  client: number;
+  rows: number;
+  /** Known only for a turn that was used. */
+  loss?: number;
+  start: number;
+  end: number;
+  bytes: number;
+  outcome: Outcome;
+}
+
+export interface RoundResult {
+  totals: Totals;
+  measures: Measures;
+  /** The turns that ended in this round. Valid until the next. */
+  turns: () => TurnRecord[];
+}
+
+/** No further round can take place. */
+export interface Exhausted {
+  exhausted: string;
+}
+
+/** The models as they stand after a round. */
+export interface Models {
+  /** The global model, or the mean of the nodes' models. */
+  central: Vector;
+  /** What the digest covers. */
+  all: Iterable<Vector>;
+  /** A sample of the models that participants hold, where those differ from `central`. */
+  deployed?: Vector[];
+  holderOf(client: number): Holder;
+  /** What the loop measures by itself. */
+  measure(): Measures | Promise<Measures>;
+}
+
+export interface Loop {
+  advance(round: number): Promise<RoundResult | Exhausted>;
+  /** Completes the latest round, which a loop may have left open to fuse its end with the next one's start. */
+  settle(): Promise<void>;
+  /** Call after `settle`. */
+  models(round: number): Models;
+}
+
+export function diverged({ problem }: World, round: number, { client, what }: Divergence): DivergedError {
+  const name = problem.type === "data" ? clientName(problem.partition, client) : String(client);
+  const who = name === String(client) ? `client ${client}` : `client ${client} (${JSON.stringify(name)})`;
+  return new DivergedError(
+    `Diverged in round ${round}: the ${what} of ${who} is not finite. Try a lower learning rate.`,
+  );
+}
+
+/** The mean loss over all rows of the turns; absent when there are none. */
+export function meanLoss(
+  count: number,
+  lossOf: (i: number) => number,
+  rowsOf: (i: number) => number,
+): number | undefined {
+  let [loss, rows] = [0, 0];
+  for (let i = 0; i < count; i++) {
+    if (rowsOf(i) === 0) continue;
+    loss += lossOf(i) * rowsOf(i);
+    rows += rowsOf(i);
+  }
+  return rows > 0 ? loss / rows : undefined;
+}

@@ -1,0 +1,132 @@
+/** One run, round by round. It knows no files and no wall clock. */
+import type { Measures, MetricsRow } from "../experiment/metrics";
+import { methodOf, type World } from "../experiment/world";
+import { DivergedError } from "../shared/errors";
+import type { KernelSet } from "../shared/kernels";
+import { zeros } from "../shared/layout";
+import { copy, type Vector } from "../shared/vectors";
+import { pairwiseLoop } from "./decentralized/pairwise";
+import { decentralizedLoop } from "./decentralized/rounds";
+import { digestOf, evaluate } from "./evaluation";
+import { hire } from "./executors";
+import { asynchronousLoop } from "./federated/asynchronous";
+import { synchronousLoop } from "./federated/synchronous";
+import { noTotals, type Loop, type LoopContext, type TurnRecord } from "./loop";
+import { createStateBook, type SavedState, type Snapshot } from "./state";
+import { nextBest, stopReason, watchedMetric, type Best, type StopReason } from "./stopping";
+
+export interface Execution {
+  kernels: KernelSet;
+  workers: number | undefined;
+  stateBytes: number;
+}
+
+export interface Progress {
+  round: number;
+  /** Every evaluation so far. */
+  rows: MetricsRow[];
+  best?: Best;
+  /** Why no further round could take place, if none could. */
+  exhausted?: string;
+}
+
+export interface Simulation {
+  progress: Readonly<Progress>;
+  workers: number;
+  /** As a worker reported them. */
+  kernels: string;
+  stoppedBy(): StopReason | undefined;
+  /** Runs a round, evaluates it if that is due, and returns its turns. */
+  advance(): Promise<() => TurnRecord[]>;
+  /** Evaluates the latest round, unless that has been done. */
+  conclude(): Promise<void>;
+  /** The global model, or the mean of the nodes'. Valid until the next round. */
+  model(): Promise<Vector>;
+  bestModel: Vector;
+  snapshot(): Promise<Snapshot>;
+  close(): Promise<void>;
+}
+
+function createLoop(context: LoopContext): Loop | Promise<Loop> {
+  const method = methodOf(context.world.settings);
+  if (method.kind === "synchronous") return synchronousLoop(context, method);
+  if (method.kind === "asynchronous") return asynchronousLoop(context, method);
+  return method.kind === "pairwise" ? pairwiseLoop(context, method) : decentralizedLoop(context, method);
+}
+
+async function begin(context: LoopContext, close: () => Promise<void>): Promise<Simulation> {
+  const { world, book, workforce } = context;
+  const { training, workers } = workforce;
+  const [{ kernels }] = await Promise.all(
+    Array.from({ length: training.lanes }, () => training.run({ kind: "ready" })),
+  );
+  const loop = await createLoop(context);
+  const progress = book.plain<Progress>("progress", { round: 0, rows: [] });
+  const latest = book.plain("latest", { totals: noTotals(), measures: {} as Measures });
+  const bestModel = zeros(world.layout.dtype, world.layout.size);
+  book.arrays("best", () => [bestModel]);
+
+  async function conclude(): Promise<void> {
+    const { round, rows } = progress;
+    if (rows.at(-1)?.round === round) return;
+    await loop.settle();
+    const models = loop.models(round);
+    const measures = Object.entries({ ...latest.measures, ...(await evaluate(training, world, models, round)) }).filter(
+      ([, value]) => value !== undefined,
+    );
+    const broken = measures.find(([, value]) => !Number.isFinite(value));
+    if (broken)
+      throw new DivergedError(`Diverged in round ${round}: ${broken[0]} is not finite. Try a lower learning rate.`);
+    const { simulatedSeconds, examplesProcessed, bytesUp, bytesDown, maxNodeBytes } = latest.totals;
+    const costs = { simulatedSeconds, examplesProcessed, bytes: bytesUp + bytesDown, bytesUp, bytesDown, maxNodeBytes };
+    const row: MetricsRow = { round, digest: digestOf(models.all), ...costs, ...Object.fromEntries(measures) };
+    progress.best = nextBest(progress.best, watchedMetric(world, rows[0] ?? row), row);
+    if (progress.best?.round === round) copy(bestModel, models.central);
+    rows.push(row);
+  }
+  if (progress.round === 0) await conclude();
+
+  return {
+    progress,
+    workers,
+    kernels,
+    bestModel,
+    conclude,
+    close,
+    stoppedBy: () =>
+      stopReason(world, progress.round, latest.totals, progress.rows[progress.rows.length - 1], progress.best) ??
+      (progress.exhausted ? "clients" : undefined),
+    async advance() {
+      const result = await loop.advance(progress.round + 1);
+      if ("exhausted" in result) {
+        progress.exhausted = result.exhausted;
+        return () => [];
+      }
+      Object.assign(latest, { totals: result.totals, measures: result.measures });
+      if (++progress.round % world.settings.evaluate.every === 0) await conclude();
+      return result.turns;
+    },
+    model: () => loop.settle().then(() => loop.models(progress.round).central),
+    snapshot: () => loop.settle().then(() => book.snapshot),
+  };
+}
+
+/** Starts the workers, and evaluates round 0 or takes up `saved`. */
+export async function startSimulation(world: World, execution: Execution, saved?: SavedState): Promise<Simulation> {
+  const workforce = await hire(world, execution.kernels, execution.workers);
+  const cleanUps: (() => void)[] = [];
+  const close = async (): Promise<void> => {
+    await workforce.close();
+    for (const cleanUp of cleanUps.splice(0)) cleanUp();
+  };
+  const onClose = (cleanUp: () => void): void => void cleanUps.push(cleanUp);
+  try {
+    return await begin(
+      { world, workforce, book: createStateBook(saved), stateBytes: execution.stateBytes, onClose },
+      close,
+    );
+  } catch (error) {
+    await close();
+    throw error;
+  }
+}

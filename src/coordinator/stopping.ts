@@ -1,0 +1,67 @@
+/** When a run is over, and which of its models was best. */
+import { higherIsBetter, meets, MEASURES, valueOf, type MetricsRow } from "../experiment/metrics";
+import type { World } from "../experiment/world";
+import { InputError, suggest } from "../shared/errors";
+import type { Totals } from "./loop";
+
+export type StopReason = "rounds" | "passes" | "simulatedSeconds" | "bytes" | "target" | "patience" | "clients";
+
+export interface Best {
+  metric: string;
+  value: number;
+  round: number;
+  /** Evaluations since. */
+  age: number;
+}
+
+/** The first of these that a run measures picks its best model. Validation comes first, to keep the test rows out. */
+const WATCHED = [
+  "deployedValidationAccuracy",
+  "validationLoss",
+  "deployedAccuracy",
+  "testLoss",
+  "clientLossMean",
+  "suboptimality",
+  "consensus",
+];
+
+/** Measured only once a round has been run. */
+const OF_ROUNDS: readonly string[] = MEASURES.slice(MEASURES.indexOf("participants")).concat(
+  "trainLoss",
+  "worstNodeAccuracy",
+);
+
+/** Checks the metrics that the settings name against round 0, and returns the one that picks the best model. */
+export function watchedMetric({ settings: { evaluate, stop } }: World, first: MetricsRow): string {
+  const known = Object.keys(first).filter((key) => valueOf(first, key) !== undefined);
+  const named = Object.keys(stop.target ?? {}).map((metric) => [`stop.target.${metric}`, metric]);
+  if (evaluate.best !== undefined) named.push(["evaluate.best", evaluate.best]);
+  for (const [key, metric] of named) {
+    if (known.includes(metric) || OF_ROUNDS.includes(metric)) continue;
+    throw new InputError(`${key}: this run does not measure ${metric}. ${suggest(metric, [...known, "trainLoss"])}`);
+  }
+  return evaluate.best ?? WATCHED.find((metric) => known.includes(metric)) ?? "trainLoss";
+}
+
+export function nextBest(best: Best | undefined, metric: string, row: MetricsRow): Best | undefined {
+  const value = valueOf(row, metric);
+  if (value === undefined) return best;
+  const improves = best === undefined || (higherIsBetter(metric) ? value > best.value : value < best.value);
+  return improves ? { metric, value, round: row.round, age: 0 } : { ...best, age: best.age + 1 };
+}
+
+/** `row` is the latest evaluation. */
+export function stopReason(
+  { settings: { stop, rounds }, clients }: World,
+  round: number,
+  totals: Totals,
+  row: MetricsRow,
+  best?: Best,
+): StopReason | undefined {
+  if (stop.target !== undefined && Object.keys(stop.target).length > 0 && meets(row, stop.target)) return "target";
+  if ((best?.age ?? 0) >= (stop.patience ?? Infinity)) return "patience";
+  if (totals.turns >= (stop.passes ?? Infinity) * clients) return "passes";
+  if (totals.simulatedSeconds >= (stop.simulatedSeconds ?? Infinity)) return "simulatedSeconds";
+  if (totals.bytesUp + totals.bytesDown >= (stop.bytes ?? Infinity)) return "bytes";
+  return round >= rounds ? "rounds" : undefined;
+}
