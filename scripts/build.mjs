@@ -1,5 +1,6 @@
 // Compiles the TypeScript, then makes what ships beside it.
 import { spawnSync } from "node:child_process";
+import { chmodSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 
 const require = createRequire(import.meta.url);
@@ -11,3 +12,7 @@ if (compiled.status !== 0) process.exit(1);
 const { buildAddon } = require("../dist/shared/kernels/build.js");
 const { ok, message } = buildAddon();
 if (!ok) console.warn(message);
+
+const { experimentJsonSchema } = require("../dist/experiment/json-schema.js");
+writeFileSync(new URL("../dist/experiment.schema.json", import.meta.url), JSON.stringify(experimentJsonSchema()));
+chmodSync(new URL("../dist/cli/main.js", import.meta.url), 0o755);

@@ -1,0 +1,15 @@
+# 100 clients hold uneven shares of 6,000 pictures of clothing, and learn together to tell the 10 kinds apart.
+seed: 1
+clients: 100
+rounds: 300
+data:
+  source: fashion-mnist-small # ships with fedloom; fashion-mnist is the full set
+  partition: { type: dirichlet, alpha: 0.5 } # a lower alpha gives each client fewer classes
+model: { type: mlp, hidden: [200, 200] }
+local:
+  epochs: 1
+  batchSize: 10
+  optimizer: { type: sgd, lr: 0.05 }
+algorithm: { type: fedavg, cohort: 20 }
+# algorithm: { type: relaysgd, topology: double-binary-tree }
+evaluate: { every: 10 }

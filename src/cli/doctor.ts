@@ -1,0 +1,50 @@
+import type { Command } from "commander";
+import { availableParallelism } from "node:os";
+import { datasetStatus } from "../data";
+import { chooseBackend } from "../models/tfjs";
+import { availableKernels } from "../shared/kernels";
+import { buildAddon } from "../shared/kernels/build";
+import { packageVersion } from "../shared/versions";
+import { EXIT, jsonFlag } from "./flags";
+import { aligned, counted } from "./format";
+
+export function doctorCommand(program: Command): void {
+  program
+    .command("doctor")
+    .description("show which kernels, engines and data sets are usable")
+    .option("--build", "build the C kernels first")
+    .addOption(jsonFlag())
+    .action(async ({ build, json }: { build?: boolean; json?: boolean }) => {
+      if (build) {
+        const { ok, message } = buildAddon();
+        console.error(message);
+        if (!ok) process.exitCode = EXIT.failed;
+      }
+      const [kernels, tensorflow, datasets] = [availableKernels(), await chooseBackend("auto"), datasetStatus()];
+      const machine = {
+        fedloom: packageVersion(),
+        node: process.versions.node,
+        platform: `${process.platform}-${process.arch}`,
+        cores: availableParallelism(),
+      };
+      if (json) return console.log(JSON.stringify({ ...machine, kernels, tensorflow, datasets }));
+
+      const slow = kernels.length === 1 ? " only, which is very slow. Run `fedloom doctor --build`" : "";
+      const backend =
+        tensorflow.name === "native"
+          ? `native, ${counted(tensorflow.gpus, "GPU")}`
+          : `wasm. ${tensorflow.reason ?? ""}`;
+      console.log(
+        `fedloom ${machine.fedloom} on Node ${machine.node}, ${machine.platform}, ${counted(machine.cores, "core")}`,
+      );
+      console.log(
+        `Engines\n${aligned([
+          ["kernels", kernels.join(", ") + slow],
+          ["tfjs", backend],
+        ])}`,
+      );
+      console.log(
+        `Data sets\n${aligned(datasets.map(({ name, available, location }) => [name, available ? "ready" : "not downloaded", location]))}`,
+      );
+    });
+}

@@ -1,0 +1,72 @@
+import type { Command } from "commander";
+import { inspect, type Inspection } from "../study/inspect";
+import { jsonFlag, setFlag, workersFlag, type CommonFlags } from "./flags";
+import { aligned, counted, short, size, whole } from "./format";
+import { showProgress } from "./progress";
+
+function describe({
+  experiment,
+  clients,
+  parameters,
+  data,
+  partition,
+  graph,
+  bytesPerRound,
+  memoryBytes,
+}: Inspection): string {
+  const rows: string[][] = [["Model", `${whole(parameters)} parameters`]];
+  if (data)
+    rows.push([
+      "Rows",
+      `${whole(data.trainRows)} training, ${whole(data.validationRows)} validation, ${whole(data.testRows)} test`,
+    ]);
+  if (partition) {
+    const { min, median, max } = partition.sizes;
+    rows.push([
+      "Rows a client",
+      `${whole(min)} to ${whole(max)}, median ${whole(median)}${partition.estimated ? " (from a sample)" : ""}`,
+    ]);
+    if (partition.labelSkew !== undefined)
+      rows.push([
+        "Label skew",
+        `${partition.labelSkew.toFixed(3)} (0 where all clients have the same mix, near 1 where each has one class)`,
+      ]);
+  }
+  if (graph) {
+    const { degree, diameter, spectralGap } = graph;
+    const hops =
+      diameter.atLeast === diameter.atMost
+        ? whole(diameter.atMost)
+        : `${whole(diameter.atLeast)} to ${whole(diameter.atMost)}`;
+    rows.push(
+      [
+        "Graph",
+        `${graph.topology}, ${counted(graph.edges, graph.directed ? "directed edge" : "edge")}${graph.changing ? "; it changes, and this is its first exchange" : ""}`,
+      ],
+      ["Degree", `${degree.min} to ${degree.max}, mean ${short(degree.mean)}`],
+      ["Diameter", hops],
+      [
+        "Spectral gap",
+        { exact: "", "upper-bound": "at most ", estimate: "about " }[spectralGap.kind] + short(spectralGap.value),
+      ],
+    );
+  }
+  if (bytesPerRound !== undefined) rows.push(["Bytes a round", size(bytesPerRound)]);
+  rows.push(["Memory", `about ${size(memoryBytes)}`]);
+  return `${experiment.algorithm.type} on ${counted(clients, "client")} for ${counted(experiment.rounds, "round")}\n${aligned(rows)}`;
+}
+
+export function inspectCommand(program: Command): void {
+  program
+    .command("inspect")
+    .description("show an experiment's partition, graph, traffic and memory without running it")
+    .argument("<file>", "the experiment, as YAML or JSON")
+    .addOption(setFlag())
+    .addOption(workersFlag())
+    .addOption(jsonFlag())
+    .action(async (file: string, { json, ...flags }: CommonFlags & { workers?: number }) => {
+      const progress = showProgress();
+      const inspection = await inspect(file, { ...flags, onEvent: progress.onEvent }).finally(() => progress.stop());
+      console.log(json ? JSON.stringify(inspection) : describe(inspection));
+    });
+}

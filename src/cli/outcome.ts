@@ -1,0 +1,56 @@
+/** Runs something that gives a run's result, and tells that result on stdout and in the exit code. */
+import { valueOf } from "../experiment/metrics";
+import type { ExecutionOptions } from "../study/options";
+import type { RunResult } from "../study/session";
+import { EXIT, interruptSignal } from "./flags";
+import { aligned, counted, duration, metricValue, shellWord, size, whole } from "./format";
+import { showProgress } from "./progress";
+
+const LABELS = {
+  testAccuracy: "Test accuracy",
+  deployedAccuracy: "Accuracy of participants' own models",
+  worstNodeAccuracy: "Accuracy of the worst of them",
+  testLoss: "Test loss",
+  validationAccuracy: "Validation accuracy",
+  clientAccuracyMean: "Mean accuracy on clients' held-out rows",
+  fineTunedAccuracyMean: "The same after fine-tuning",
+  unseenAccuracyMean: "Mean accuracy for unseen clients",
+  trainLoss: "Training loss",
+  suboptimality: "Suboptimality",
+  consensus: "Disagreement among nodes",
+  meanDrift: "Drift of their mean",
+};
+
+function describe({ metrics, summary }: RunResult, out: string): string {
+  const [first, last] = [metrics[0], summary.metrics];
+  const rows = Object.entries(LABELS).flatMap(([metric, label]) => {
+    const [value, before] = [valueOf(last, metric), valueOf(first, metric)];
+    if (value === undefined || (metric === "deployedAccuracy" && last.worstNodeAccuracy === undefined)) return [];
+    const start = before && last.round > 0 ? ` (${metricValue(metric, before)} at the start)` : "";
+    return [[label, metricValue(metric, value) + start]];
+  });
+  rows.push(["Examples processed", whole(last.examplesProcessed)], ["Data sent", size(last.bytes)]);
+  if (last.simulatedSeconds > 0) rows.push(["Simulated time", duration(last.simulatedSeconds)]);
+  rows.push(["Digest", summary.digest], ["Saved in", out]);
+  const early = summary.stoppedBy === "rounds" ? "" : `, stopped by ${summary.stoppedBy}`;
+  return `Finished ${counted(summary.round, "round")} in ${duration(summary.wallClockSeconds)}${early}.\n${aligned(rows)}`;
+}
+
+export async function runAndTell(
+  out: string,
+  json: boolean | undefined,
+  start: (options: ExecutionOptions) => Promise<RunResult>,
+): Promise<void> {
+  const progress = showProgress();
+  const result = await start({ signal: interruptSignal(), onEvent: progress.onEvent }).finally(() => progress.stop());
+  const { status, summary } = result;
+  if (json) console.log(JSON.stringify({ ...summary, directory: out }));
+  else if (status === "completed") console.log(describe(result, out));
+  if (status === "interrupted") {
+    console.error(`Stopped after round ${summary.round}. Carry on with: fedloom resume ${shellWord(out)}`);
+    process.exitCode = EXIT.interrupted;
+  } else if (status !== "completed") {
+    console.error(`error: ${summary.message} The metrics so far are in ${out}.`);
+    process.exitCode = EXIT.failed;
+  }
+}

@@ -1,0 +1,23 @@
+import type { Command } from "commander";
+import { join, parse } from "node:path";
+import { run } from "../study/run";
+import { jsonFlag, setFlag, withExecutionFlags, type CommonFlags, type ExecutionFlags } from "./flags";
+import { runAndTell } from "./outcome";
+
+export function runCommand(program: Command): void {
+  const command = program
+    .command("run")
+    .description("run one experiment")
+    .argument("<file>", "the experiment, as YAML or JSON")
+    .option("--out <dir>", "the run folder (default: runs/ and the file's name)")
+    .option("--force", "replace a run that the folder holds")
+    .addOption(setFlag());
+  withExecutionFlags(command)
+    .addOption(jsonFlag())
+    .action(
+      async (file: string, { json, ...flags }: CommonFlags & ExecutionFlags & { out?: string; force?: boolean }) => {
+        const out = flags.out ?? join("runs", parse(file).name);
+        await runAndTell(out, json, (options) => run(file, { ...flags, ...options, out }));
+      },
+    );
+}

@@ -1,0 +1,56 @@
+import { stringify } from "yaml";
+import { lock } from "../coordinator/folder/lock";
+import { checkVacant, clearRun, makeFolder, runFolder } from "../coordinator/folder/run-folder";
+import type { Experiment, Settings } from "../experiment/schema";
+import { located } from "../experiment/source";
+import { experimentSource, loadWorld, type ExperimentOptions } from "./load";
+import { executionOf, observe, type ExecutionOptions } from "./options";
+import { drive, type RunResult, type Session } from "./session";
+
+export interface RunOptions extends ExecutionOptions, ExperimentOptions {
+  /** The run folder. Without one, nothing is written. */
+  out?: string;
+  /** Replace a run that `out` holds. */
+  force?: boolean;
+}
+
+/** The text of experiment.yaml. Arrays given in place of files stay with the program that gave them. */
+export function experimentText(settings: Settings): string {
+  const { data } = settings;
+  const stored =
+    data?.source.type === ("arrays" as string) ? { ...settings, data: { ...data, source: "arrays" } } : settings;
+  return stringify({ ...stored, $schema: undefined }, { aliasDuplicateObjects: false });
+}
+
+/**
+ * Runs an experiment, given as an object or as the path of a YAML or JSON file. Bad input throws `InputError`.
+ * A run that diverges or is interrupted still gives a result, with that status.
+ */
+export async function run(experiment: Experiment | string, options: RunOptions = {}): Promise<RunResult> {
+  const startedAt = performance.now();
+  const { out, force = false, signal } = options;
+  const observer = observe(options);
+  const execution = executionOf(options, observer.warn);
+  const source = experimentSource(experiment, options);
+  if (out !== undefined) checkVacant(out, force);
+  const world = await loadWorld(source, observer);
+  const session: Session = { world, execution, observer, signal, startedAt };
+
+  let release: (() => void) | undefined;
+  if (out !== undefined) {
+    const claim = (): void => {
+      checkVacant(out, force, Object.keys(observer.checksums));
+      makeFolder(out);
+      release = lock(out);
+      clearRun(out);
+    };
+    session.output = { folder: runFolder(out), experiment: experimentText(world.settings), isResumable: false, claim };
+  }
+  try {
+    return await drive(session);
+  } catch (error) {
+    throw located(error, source);
+  } finally {
+    release?.();
+  }
+}
