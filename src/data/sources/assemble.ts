@@ -7,7 +7,7 @@ import { product } from "../../shared/math";
 import { bytesOf } from "../../shared/memory";
 import { runStream } from "../../shared/random";
 import { count, fraction, type Options, positive, wholeNumber } from "../../shared/schema";
-import { allocateLike, asFloats, transposeBlocks } from "../formats/tensor";
+import { asFloats, transposeBlocks } from "../formats/tensor";
 import { MAX_CLASSES, MAX_FEATURES, MAX_ROWS } from "../limits";
 import { range, setAside } from "../split";
 import type { NamedClients, ReadContext, SourceData } from "./define";
@@ -92,17 +92,17 @@ function targetsPerRow({ where, rows, labels }: Part, task: ReadContext["task"])
   );
 }
 
-/** Moves `aside` to a new array and closes the gaps in place, so that the data is never held twice. */
-function divide<T extends Examples["x"]>(values: T, width: number, kept: Int32Array, aside: Int32Array): [T, T] {
-  const moved = allocateLike(values, aside.length * width, "the test set");
-  const move = (rows: Int32Array, target: T): void => {
-    for (let i = 0; i < rows.length; i++) {
-      for (let j = 0; j < width; j++) target[i * width + j] = values[rows[i] * width + j];
+/** Swaps the `kept` rows to the front, in their order, so that no data is held twice. */
+function divide<T extends Examples["x"]>(values: T, width: number, kept: Int32Array): [T, T] {
+  for (let row = 0; row < kept.length; row++) {
+    if (kept[row] === row) continue;
+    for (let to = row * width, from = kept[row] * width; to < (row + 1) * width; to++, from++) {
+      const held = values[to];
+      values[to] = values[from];
+      values[from] = held;
     }
-  };
-  move(aside, moved);
-  move(kept, values);
-  return [values.subarray(0, kept.length * width) as T, moved];
+  }
+  return [values.subarray(0, kept.length * width) as T, values.subarray(kept.length * width) as T];
 }
 
 function splitOffTest(
@@ -111,8 +111,8 @@ function splitOffTest(
   { testShare = 0, splitSeed = 0 }: ExampleOptions,
 ): { train: Examples; test: Examples; owners?: NamedClients } {
   const { kept, aside } = setAside(range(all.rows), testShare, runStream(splitSeed, "test split"), owners);
-  const [x, testX] = divide(all.x, all.x.length / all.rows, kept, aside);
-  const [y, testY] = divide(all.y, all.y.length / all.rows, kept, aside);
+  const [x, testX] = divide(all.x, all.x.length / all.rows, kept);
+  const [y, testY] = divide(all.y, all.y.length / all.rows, kept);
   return {
     train: { rows: kept.length, x, y },
     test: { rows: aside.length, x: testX, y: testY },
