@@ -10,7 +10,7 @@ export const fedasync = defineAsynchronous({
     // The weight multiplies the rate, so weighting by rows would make the step many times too long.
     weighting: weightingSchema.default("uniform"),
     direction: z.enum(["delta", "model"]).default("delta").describe("`model` steps towards the client's final model."),
-    momentumCorrection: z.boolean().default(false).describe("Weigh the gradient, and keep more momentum, instead."),
+    momentumCorrection: z.boolean().default(false).describe("Also weigh the gradient, and keep more momentum."),
   },
   trigger: { reports: 1 },
   weighsInStep: true,
@@ -24,7 +24,7 @@ export const fedasync = defineAsynchronous({
     if (options.momentumCorrection && options.server.type === "sgd") {
       const { momentum } = options.server;
       combine(gradient, [weight], [gradient]);
-      optimize(gradient, { momentum: momentum + (1 - momentum) * (1 - weight) });
+      optimize(gradient, { rateFactor: weight, momentum: momentum + (1 - momentum) * (1 - weight) });
     } else {
       optimize(gradient, { rateFactor: weight });
     }
