@@ -6,7 +6,7 @@ import { openReply, workerFile, type Executor } from "./executor";
 
 /** Runs tasks on a piscina pool. Vectors stay in shared memory, and messages carry handles to them. */
 export async function threadExecutor(setup: Setup, threads: number): Promise<Executor> {
-  const { Piscina } = await import("piscina");
+  const { default: Piscina } = await import("piscina");
   const pool = new Piscina<Message, Message>({
     filename: workerFile,
     workerData: encode(setup, true),
