@@ -111,7 +111,8 @@ async function owningVariables<T>(tf: Tf, build: () => Promise<T>): Promise<T & 
 async function evaluateModule(path: string, source: string): Promise<{ build: TfjsModelBuilder; loss?: TfjsLoss }> {
   const { createJiti } = await import("jiti");
   const jiti = createJiti(path, { fsCache: false, moduleCache: false, interopDefault: false });
-  const exported = (await jiti.evalModule(source, { filename: path, async: true, forceTranspile: true })) as
+  // Evaluated as CommonJS, because stock jest has no `import()` for the module's own imports.
+  const exported = jiti.evalModule(source, { filename: path, forceTranspile: true }) as
     Record<string, unknown> | undefined;
   const build = [exported?.build, exported?.default, exported].find((value) => typeof value === "function");
   if (build === undefined) {
