@@ -12,6 +12,8 @@ export interface RunOptions extends ExecutionOptions, ExperimentOptions {
   out?: string;
   /** Replace a run that `out` holds. */
   force?: boolean;
+  /** False leaves report.html out of the folder. */
+  report?: boolean;
 }
 
 /** The text of experiment.yaml. Arrays given in place of files stay with the program that gave them. */
@@ -44,7 +46,12 @@ export async function run(experiment: Experiment | string, options: RunOptions =
       release = lock(out);
       clearRun(out);
     };
-    session.output = { folder: runFolder(out), experiment: experimentText(world.settings), isResumable: false, claim };
+    session.output = {
+      folder: runFolder(out),
+      experiment: experimentText(world.settings),
+      report: options.report ?? true,
+      claim,
+    };
   }
   try {
     return await drive(session);

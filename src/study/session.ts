@@ -11,8 +11,9 @@ import { DivergedError, messageOf, RunError, WorkerCrash } from "../shared/error
 import { tensorIn } from "../shared/layout";
 import { encodeSafetensors } from "../shared/safetensors";
 import type { Vector } from "../shared/vectors";
-import { FORMAT_VERSION, NUMERICS_VERSION, packageVersion } from "../shared/versions";
+import { FORMAT_VERSION, packageVersion } from "../shared/versions";
 import type { Observer } from "./options";
+import { originOf } from "./provenance";
 
 export interface RunResult {
   status: Exclude<Status, "running">;
@@ -36,10 +37,9 @@ export interface Session {
     folder: RunFolder;
     /** The text of experiment.yaml. */
     experiment: string;
-    /** Whether the folder's checkpoints are this run's. */
-    isResumable: boolean;
-    /** Called once round 0 has worked, and before the first write. */
-    claim(): void;
+    report: boolean;
+    /** For a new run: takes the folder over. Called once round 0 has worked, and before the first write. */
+    claim?: () => void;
   };
 }
 
@@ -47,14 +47,6 @@ const CHECKPOINT_MILLISECONDS = 30_000;
 /** How long an inline run may keep signals and timers waiting. */
 const BUSY_MILLISECONDS = 50;
 const RESTARTS = 2;
-
-export function engineOf({ problem }: World): { name: string; version?: string } {
-  if (problem.type === "objective") return { name: "objective" };
-  const { recipe } = problem;
-  return recipe.engine === "kernels"
-    ? { name: "kernels" }
-    : { name: `tfjs-${recipe.backend.name}`, version: recipe.backend.version };
-}
 
 function summarize(
   { world, observer, startedAt }: Session,
@@ -64,10 +56,10 @@ function summarize(
 ): Summary {
   const { round, rows, best } = simulation.progress;
   const metrics = rows[rows.length - 1];
-  const engine = engineOf(world);
+  const { numericsVersion, checksums, engine, versions } = originOf(world, observer.checksums);
   return {
     formatVersion: FORMAT_VERSION,
-    numericsVersion: NUMERICS_VERSION,
+    numericsVersion,
     status,
     stoppedBy: status === "completed" ? simulation.stoppedBy() : undefined,
     message,
@@ -75,9 +67,9 @@ function summarize(
     digest: metrics.digest,
     metrics,
     best: best && { metric: best.metric, value: best.value, round: best.round },
-    checksums: observer.checksums,
-    versions: { fedloom: packageVersion(), node: process.versions.node, tensorflow: engine.version },
-    engine: engine.name,
+    checksums,
+    versions: { fedloom: packageVersion(), node: process.versions.node, ...versions },
+    engine,
     kernels: simulation.kernels,
     workers: simulation.workers,
     wallClockSeconds: Math.round(performance.now() - startedAt) / 1000,
@@ -88,13 +80,13 @@ function summarize(
 
 async function start(session: Session): Promise<Simulation> {
   const { world, execution, observer, output } = session;
-  const saved = output?.isResumable ? latestCheckpoint(output.folder.directory, observer.warn) : undefined;
+  const saved = output && !output.claim ? latestCheckpoint(output.folder.directory, observer.warn) : undefined;
   const simulation = await startSimulation(world, execution, saved).finally(() => saved?.close());
   if (output === undefined) return simulation;
   try {
     const { round, rows } = simulation.progress;
-    if (!output.isResumable) output.claim();
-    output.isResumable = true;
+    output.claim?.();
+    output.claim = undefined;
     output.folder.writeSummary(summarize(session, simulation, "running"));
     output.folder.write(FILES.experiment, output.experiment);
     output.folder.rewind(
@@ -118,10 +110,7 @@ async function runRounds(session: Session, simulation: Simulation, report: () =>
 
   async function saveCheckpoint(): Promise<void> {
     if (output === undefined || savedRound === progress.round) return;
-    output.folder.checkpoint(progress.round, await simulation.snapshot(), {
-      numericsVersion: NUMERICS_VERSION,
-      experiment: output.experiment,
-    });
+    output.folder.checkpoint(progress.round, await simulation.snapshot(), output.experiment);
     output.folder.writeSummary(summarize(session, simulation, "running"));
     [savedRound, savedAt] = [progress.round, performance.now()];
     observer.emit({ type: "checkpoint", round: savedRound });
@@ -234,7 +223,7 @@ export async function drive(session: Session): Promise<RunResult> {
           algorithm: settings.algorithm.type,
           ...sizes,
           workers,
-          engine: engineOf(world).name,
+          engine: originOf(world, {}).engine,
           kernels,
         });
       }

@@ -18,7 +18,7 @@ const PIECE_BYTES = 2 ** 22;
 
 /** What a checkpoint says about the run that wrote it. */
 export interface Provenance {
-  numericsVersion: number;
+  round: number;
   /** The text of experiment.yaml. */
   experiment: string;
   /** The length of clients.csv. */

@@ -5,7 +5,7 @@ import type { MetricsRow } from "../../experiment/metrics";
 import { InputError, messageOf } from "../../shared/errors";
 import type { TurnRecord } from "../loop";
 import type { Snapshot } from "../state";
-import { openCheckpoint, writeCheckpoint, type Checkpoint, type Provenance } from "./checkpoint";
+import { openCheckpoint, writeCheckpoint, type Checkpoint } from "./checkpoint";
 import { checkUnlocked } from "./lock";
 import { FILES, findSummary, type Summary } from "./stored-run";
 import { replaceFile, writing } from "./writing";
@@ -97,7 +97,7 @@ export interface RunFolder {
   appendMetrics(row: MetricsRow): void;
   appendTurns(round: number, turns: readonly TurnRecord[]): void;
   writeRoundModel(round: number, contents: Uint8Array): void;
-  checkpoint(round: number, snapshot: Snapshot, provenance: Omit<Provenance, "clientLogBytes">): void;
+  checkpoint(round: number, snapshot: Snapshot, experiment: string): void;
 }
 
 export function runFolder(directory: string): RunFolder {
@@ -141,9 +141,10 @@ export function runFolder(directory: string): RunFolder {
       append(FILES.clientLog, lines.join(""));
     },
     writeRoundModel: (round, contents) => replaceFile(within("models", numbered(round, "safetensors")), [contents]),
-    checkpoint(round, snapshot, provenance) {
+    checkpoint(round, snapshot, experiment) {
       writeCheckpoint(within("checkpoints", numbered(round, "checkpoint")), snapshot, {
-        ...provenance,
+        round,
+        experiment,
         clientLogBytes: logBytes(),
       });
       for (const old of checkpointsIn(directory).slice(2)) rmSync(old);

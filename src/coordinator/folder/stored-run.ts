@@ -14,6 +14,8 @@ export const FILES = {
   model: "model.safetensors",
   best: "best.safetensors",
   clientLog: "clients.csv",
+  scene: "scene.json",
+  audit: "audit.json",
   report: "report.html",
 } as const;
 

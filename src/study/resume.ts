@@ -1,0 +1,74 @@
+import { parse } from "yaml";
+import { lock } from "../coordinator/folder/lock";
+import { latestCheckpoint, runFolder } from "../coordinator/folder/run-folder";
+import { readSummary, type Summary } from "../coordinator/folder/stored-run";
+import { describeDifference } from "../experiment/differences";
+import { experimentSchema, type Settings } from "../experiment/schema";
+import { parseSource, withChanges, type Mapping } from "../experiment/source";
+import { InputError } from "../shared/errors";
+import { loadWorld, type ExperimentOptions } from "./load";
+import { executionOf, observe, type ExecutionOptions, type Observer } from "./options";
+import { checkRepeatable, originDifferences, originOf, settingDifferences, storedExperiment } from "./provenance";
+import { experimentText, type RunOptions } from "./run";
+import { drive, type RunResult } from "./session";
+
+export type ResumeOptions = ExecutionOptions & ExperimentOptions & Pick<RunOptions, "report">;
+
+/** The keys that say only how long a run goes on and when it is saved. */
+const MAY_CHANGE = /^(rounds$|stop\b|checkpoint\b|data\.source$)/;
+
+/** Refuses settings under which the rounds already run would have gone otherwise. */
+function checkUnchanged(directory: string, settings: Settings, summary: Summary, observer: Observer): void {
+  const checkpoint = latestCheckpoint(directory, observer.warn);
+  if (checkpoint === undefined) return;
+  checkpoint.close();
+  const { round, experiment } = checkpoint.provenance;
+  const stored = parse(experiment) as Mapping;
+  // Parsed afresh, so that keys which a later release adds get their defaults on both sides.
+  const value =
+    (stored.data as Mapping | undefined)?.source === "arrays"
+      ? { ...stored, data: { ...(stored.data as Mapping), source: settings.data?.source } }
+      : stored;
+  const before = parseSource(experimentSchema, { value, directory, locate: () => `${directory}: ` });
+  const changes = settingDifferences(before, settings).filter(({ key }) => !MAY_CHANGE.test(key));
+  if (changes.length > 0) {
+    throw new InputError(
+      `${directory}: only rounds, stop and checkpoint may change when a run resumes, not ${changes.map(describeDifference).join("; ")}. Start a new run for that.`,
+    );
+  }
+  if (settings.rounds < round)
+    throw new InputError(`rounds: ${directory} has run ${round} rounds already. Give at least that many.`);
+  if (settings.rounds > before.rounds && /\b(cosine|one-cycle)\b/.test(experiment) && summary.status === "completed") {
+    observer.warn(
+      "Learning-rate schedules keep the length that they started with, so the added rounds run at their final rate.",
+    );
+  }
+}
+
+/** Carries a run on from its folder's latest checkpoint, to the same bits as if it had never stopped. */
+export async function resume(directory: string, options: ResumeOptions = {}): Promise<RunResult> {
+  const summary = readSummary(directory);
+  const startedAt = performance.now() - 1000 * summary.wallClockSeconds;
+  const observer = observe(options);
+  const execution = executionOf(options, observer.warn);
+  const release = lock(directory);
+  try {
+    const source = withChanges(storedExperiment(directory), options.set);
+    checkRepeatable(directory, source);
+    const world = await loadWorld(source, observer);
+    const causes = originDifferences(summary, originOf(world, observer.checksums));
+    if (causes.length > 0)
+      throw new InputError(
+        `${directory}: the run cannot go on to the same result (${causes.join("; ")}). Restore that, or start a new run.`,
+      );
+    checkUnchanged(directory, world.settings, summary, observer);
+    const output = {
+      folder: runFolder(directory),
+      experiment: experimentText(world.settings),
+      report: options.report ?? true,
+    };
+    return await drive({ world, execution, observer, signal: options.signal, startedAt, output });
+  } finally {
+    release();
+  }
+}
