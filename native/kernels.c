@@ -1,5 +1,6 @@
 // All the kernels and the loop that calls them, compiled once for each instruction set.
 #include "batch.h"
+#include "stages.h"
 #include "elementwise.h"
 #include "matrix.h"
 #include "names.h"

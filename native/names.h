@@ -1,6 +1,8 @@
 // Every kernel, under the name by which TypeScript knows it.
 #pragma once
 
+#include "stage-names.h"
+
 #define EACH_KERNEL(X)                                                                                       \
   X(multiply) X(addSparseProduct) X(dots) X(transpose)                                                       \
   X(fill) X(copyRows) X(addScaled) X(reluForward) X(tanhForward) X(reluBackward) X(tanhBackward) X(add) X(times) \
@@ -10,4 +12,4 @@
   X(combine) X(addDifferences) X(copy) X(mean) X(dot) X(squaredDistance) X(allFinite)                        \
   X(interleave) X(deinterleave) X(trackSquares) X(divideByRoot)                                              \
   X(gather) X(standardize) X(randomMask)                                                                     \
-  X(peak)
+  X(peak) EACH_STAGE_KERNEL(X)

@@ -2,21 +2,25 @@
 import { Command, CommanderError } from "commander";
 import { codeOf, DivergedError, InputError, messageOf, RunError } from "../shared/errors";
 import { packageVersion } from "../shared/versions";
+import { compareCommand } from "./compare";
 import { diffCommand } from "./diff";
 import { doctorCommand } from "./doctor";
 import { EXIT } from "./flags";
 import { initCommand } from "./init";
 import { inspectCommand } from "./inspect";
+import { privacyCommand } from "./privacy";
+import { reportCommand } from "./report";
 import { resumeCommand } from "./resume";
 import { runCommand } from "./run";
 import { verifyCommand } from "./verify";
+import { workerCommand } from "./worker";
 
 const program = new Command("fedloom")
   .description("Simulates federated and decentralized learning.")
   .version(packageVersion())
   .exitOverride();
-for (const add of [runCommand, resumeCommand, verifyCommand, diffCommand, inspectCommand, initCommand, doctorCommand])
-  add(program);
+const commands = [runCommand, resumeCommand, compareCommand, verifyCommand, diffCommand, reportCommand, inspectCommand];
+for (const add of [...commands, privacyCommand, workerCommand, initCommand, doctorCommand]) add(program);
 
 function exitCodeOf(error: unknown): number {
   if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.done : EXIT.badInput;

@@ -36,5 +36,11 @@ export interface Engine {
   sgd?(start: Vector, end: Vector, batches: readonly Batch[], rates: readonly number[]): number[];
   /** Scores any number of rows in evaluation mode. The result depends on the arguments alone. */
   score(model: Vector, examples: Examples, rows: Int32Array): Score;
+  /**
+   * The loss of one example that is given as numbers, in evaluation mode. Overwrites the trainable range of `gradient`,
+   * and `inputGradient`. `input` is what the first layer sees, in PyTorch's order; for a model of tokens it holds a
+   * weight for each word of the vocabulary at each position. Absent for objectives.
+   */
+  probe?(model: Vector, input: Float32Array, label: number, gradient: Vector, inputGradient: Float32Array): number;
   dispose?(): void;
 }
