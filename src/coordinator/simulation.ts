@@ -2,24 +2,17 @@
 import type { Measures, MetricsRow } from "../experiment/metrics";
 import { methodOf, type World } from "../experiment/world";
 import { DivergedError } from "../shared/errors";
-import type { KernelSet } from "../shared/kernels";
 import { zeros } from "../shared/layout";
 import { copy, type Vector } from "../shared/vectors";
 import { pairwiseLoop } from "./decentralized/pairwise";
 import { decentralizedLoop } from "./decentralized/rounds";
 import { digestOf, evaluate } from "./evaluation";
-import { hire } from "./executors";
+import { hire, type Execution } from "./executors";
 import { asynchronousLoop } from "./federated/asynchronous";
 import { synchronousLoop } from "./federated/synchronous";
 import { noTotals, type Loop, type LoopContext, type TurnRecord } from "./loop";
 import { createStateBook, type SavedState, type Snapshot } from "./state";
 import { nextBest, stopReason, watchedMetric, type Best, type StopReason } from "./stopping";
-
-export interface Execution {
-  kernels: KernelSet;
-  workers: number | undefined;
-  stateBytes: number;
-}
 
 export interface Progress {
   round: number;
@@ -113,7 +106,7 @@ async function begin(context: LoopContext, close: () => Promise<void>): Promise<
 
 /** Starts the workers, and evaluates round 0 or takes up `saved`. */
 export async function startSimulation(world: World, execution: Execution, saved?: SavedState): Promise<Simulation> {
-  const workforce = await hire(world, execution.kernels, execution.workers);
+  const workforce = await hire(world, execution);
   const cleanUps: (() => void)[] = [];
   const close = async (): Promise<void> => {
     await workforce.close();

@@ -1,7 +1,7 @@
 /** How a run executes and what it tells its caller. None of it changes a result. */
 import { z } from "zod";
+import type { Execution } from "../coordinator/executors";
 import { DEFAULT_STATE_BYTES } from "../coordinator/loop";
-import type { Execution } from "../coordinator/simulation";
 import type { MetricsRow } from "../experiment/metrics";
 import { parseSource } from "../experiment/source";
 import type { LoadContext } from "../shared/context";

@@ -1,9 +1,10 @@
 /** Drives a simulation to its end against the wall clock: files, checkpoints, interruptions and crashed workers. */
 import { join } from "node:path";
 import { setImmediate } from "node:timers/promises";
+import type { Execution } from "../coordinator/executors";
 import { latestCheckpoint, type RunFolder } from "../coordinator/folder/run-folder";
 import { FILES, type Status, type Summary } from "../coordinator/folder/stored-run";
-import { startSimulation, type Execution, type Simulation } from "../coordinator/simulation";
+import { startSimulation, type Simulation } from "../coordinator/simulation";
 import type { MetricsRow } from "../experiment/metrics";
 import type { World } from "../experiment/world";
 import { saveTfjsModel } from "../models/tfjs";

@@ -11,6 +11,24 @@ import { inlineExecutor } from "./inline";
 import { processExecutor } from "./processes";
 import { threadExecutor } from "./threads";
 
+export interface Execution {
+  kernels: KernelSet;
+  /** Without it, as many as suit the machine and the problem. 0 runs inline. */
+  workers: number | undefined;
+  stateBytes: number;
+}
+
+/** What one worker of a cluster did for a run or a study. */
+export interface WorkerUsage {
+  worker: string;
+  tasks: number;
+  /** Summed over its threads. */
+  seconds: number;
+  failures: number;
+  bytesSent: number;
+  bytesReceived: number;
+}
+
 export interface Workforce {
   /** Trains and scores. */
   training: Executor;
@@ -18,6 +36,9 @@ export interface Workforce {
   exchange: Executor;
   nodes?: NodeMemory;
   workers: number;
+  /** Says why the run must stop at a checkpoint, once a cluster's budget is used up. */
+  spent?(): string | undefined;
+  usage?(): WorkerUsage[];
   close(): Promise<void>;
 }
 
@@ -41,8 +62,8 @@ function isTiny(world: World): boolean {
   return plain && (round < SMALL_ROUND || round * settings.rounds < SMALL_RUN);
 }
 
-/** `requested` workers, or as many as suit the machine and the problem. 0 runs inline. */
-export async function hire(world: World, kernels: KernelSet, requested: number | undefined): Promise<Workforce> {
+export async function hire(world: World, execution: Execution): Promise<Workforce> {
+  const { kernels, workers: requested } = execution;
   const method = methodOf(world.settings);
   const recipe = world.problem.type === "data" ? world.problem.recipe : undefined;
   const native = recipe?.engine === "tfjs" && recipe.backend.name === "native" ? recipe.backend : undefined;
