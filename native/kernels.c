@@ -8,6 +8,7 @@
 #include "passes.h"
 #include "pooling.h"
 #include "sequence.h"
+#include "winograd.h"
 
 // Multiply-adds that wait on nothing, for benchmarks to compare against. The result is their number.
 static void peak(Call *call) {

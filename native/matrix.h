@@ -3,24 +3,13 @@
 #include "call.h"
 #include "simd.h"
 
-// Calls `function` with a constant first argument, so that each size of tile compiles to straight-line code.
-#define WITH_CONSTANT(n, function, ...)      \
-  switch (n) {                               \
-    case 1: function(1, __VA_ARGS__); break; \
-    case 2: function(2, __VA_ARGS__); break; \
-    case 3: function(3, __VA_ARGS__); break; \
-    case 4: function(4, __VA_ARGS__); break; \
-    case 5: function(5, __VA_ARGS__); break; \
-    case 6: function(6, __VA_ARGS__); break; \
-    case 8: function(8, __VA_ARGS__); break; \
-  }
-
 // The height of the next tile. The last two share their rows evenly, since a low tile leaves the multipliers idle.
 INLINE size_t tile_height(size_t rows_left, size_t most) {
   return rows_left <= most ? rows_left : rows_left < 2 * most ? (rows_left + 1) / 2 : most;
 }
 
-enum { WIDE = REGISTERS / 8 };
+// A tile is at most 6 rows by WIDE vectors, or TALL rows where it is narrower.
+enum { WIDE = REGISTERS / 8, TALL = 8 };
 
 typedef struct {
   Table a_rows, a_inner, b_inner, out_rows, base_rows;
@@ -29,15 +18,15 @@ typedef struct {
 } Product;
 
 INLINE void product_tile(int rows, int vectors, size_t n, const Product *p, size_t row, size_t column) {
-  vec sums[8][WIDE];
-  const float *a[8];
+  vec sums[TALL][WIDE];
+  const float *a[TALL];
   UNROLLED for (int r = 0; r < rows; r++) {
-    a[r] = p->a + p->a_rows.at[row + r];
+    a[r] = settled(p->a + p->a_rows.at[row + r]);
     UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] = splat(0);
   }
-  const uint32_t *a_inner = p->a_inner.at, *b_inner = p->b_inner.at;
-  const float *b = p->b + column;
-  size_t k = 0;
+  const float *b = settled(p->b + column);
+  const uint32_t *a_inner = p->a_inner.at + p->a_inner.length, *b_inner = p->b_inner.at + p->a_inner.length;
+  ptrdiff_t k = -p->a_inner.length;
   do {
     vec terms[WIDE];
     UNROLLED for (int v = 0; v < vectors; v++) terms[v] = load(b + b_inner[k] + v * LANES, n);
@@ -45,34 +34,50 @@ INLINE void product_tile(int rows, int vectors, size_t n, const Product *p, size
       vec weight = splat(a[r][a_inner[k]]);
       UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] = fused(weight, terms[v], sums[r][v]);
     }
-  } while (++k < p->a_inner.length);
+  } while (++k < 0);
   if (p->factor) {
     vec factor = splat(*p->factor);
     UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] *= factor;
   }
   if (p->base) {
     UNROLLED for (int r = 0; r < rows; r++) {
-      const float *base = p->base + p->base_rows.at[row + r] + column;
+      const float *base = p->base + column + p->base_rows.at[row + r];
       UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] += load(base + v * LANES, n);
     }
   }
+  float *out = p->out + column;
+  const uint32_t *out_rows = p->out_rows.at + row;
   UNROLLED for (int r = 0; r < rows; r++) {
-    float *out = p->out + p->out_rows.at[row + r] + column;
-    UNROLLED for (int v = 0; v < vectors; v++) store(out + v * LANES, sums[r][v], n);
+    float *to = out + out_rows[r];
+    UNROLLED for (int v = 0; v < vectors; v++) store(to + v * LANES, sums[r][v], n);
   }
 }
 
-INLINE void product_strip(int rows, const Product *p, size_t row, size_t column, size_t end) {
-  // Tiles of 8 rows have no registers for a wide strip.
-  if (rows < 8) {
-    for (; column + WIDE * LANES <= end; column += WIDE * LANES) product_tile(rows, WIDE, LANES, p, row, column);
+// Each size of tile is a function of its own, so that it has all the registers to itself.
+typedef void ProductTile(const Product *p, size_t row, size_t column, size_t n);
+#define PRODUCT_TILE(name, rows, vectors, lanes)                            \
+  static void name(const Product *p, size_t row, size_t column, size_t n) { \
+    (void)n;                                                                \
+    product_tile(rows, vectors, lanes, p, row, column);                     \
   }
-  if (WIDE > 2 && column + 2 * LANES <= end) {
-    product_tile(rows, 2, LANES, p, row, column);
-    column += 2 * LANES;
-  }
-  for (; column + LANES <= end; column += LANES) product_tile(rows, 1, LANES, p, row, column);
-  if (column < end) product_tile(rows, 1, end - column, p, row, column);
+#define NARROW_TILES(rows)                           \
+  PRODUCT_TILE(half_##rows, rows, WIDE / 2, LANES)   \
+  PRODUCT_TILE(single_##rows, rows, 1, LANES)        \
+  PRODUCT_TILE(partial_##rows, rows, 1, n % LANES)
+#define ALL_TILES(rows) PRODUCT_TILE(wide_##rows, rows, WIDE, LANES) NARROW_TILES(rows)
+ALL_TILES(1) ALL_TILES(2) ALL_TILES(3) ALL_TILES(4) ALL_TILES(5) ALL_TILES(6) NARROW_TILES(8)
+
+#define TILES(rows, wide) [rows] = {wide, half_##rows, single_##rows, partial_##rows}
+static const struct {
+  ProductTile *wide, *half, *single, *partial;
+} product_tiles[] = {TILES(1, wide_1), TILES(2, wide_2), TILES(3, wide_3), TILES(4, wide_4),
+                     TILES(5, wide_5), TILES(6, wide_6), TILES(8, NULL)};
+
+INLINE void product_strip(size_t rows, const Product *p, size_t row, size_t column, size_t end) {
+  for (; column + WIDE * LANES <= end; column += WIDE * LANES) product_tiles[rows].wide(p, row, column, 0);
+  for (; column + WIDE / 2 * LANES <= end; column += WIDE / 2 * LANES) product_tiles[rows].half(p, row, column, 0);
+  for (; column + LANES <= end; column += LANES) product_tiles[rows].single(p, row, column, 0);
+  if (column < end) product_tiles[rows].partial(p, row, column, end - column);
 }
 
 static void multiply(Call *call) {
@@ -97,8 +102,8 @@ static void multiply(Call *call) {
   for (size_t column = 0; column < width; column += panel) {
     size_t end = least(column + panel, width);
     for (size_t row = 0, height; row < rows; row += height) {
-      height = end - column < WIDE * LANES && rows - row >= 12 ? 8 : tile_height(rows - row, 6);
-      WITH_CONSTANT(height, product_strip, &p, row, column, end)
+      height = end - column < WIDE * LANES && rows - row >= 12 ? TALL : tile_height(rows - row, 6);
+      product_strip(height, &p, row, column, end);
     }
   }
 }
@@ -131,16 +136,40 @@ INLINE void keep_nonzero(Terms *terms, const float *a, const uint32_t *offsets, 
   terms->count = count;
 }
 
-INLINE void sparse_tile(int vectors, size_t n, const Terms *terms, const float *b, float *out) {
-  vec sums[12];
-  UNROLLED for (int v = 0; v < vectors; v++) sums[v] = splat(0);
+typedef struct {
+  size_t width;
+  const float *b;
+  float *out;
+  const uint32_t *b_pieces, *out_pieces;
+} Pieces;
+
+INLINE void sparse_tile(int pieces, int vectors, size_t n, const Terms *terms, Pieces p, size_t column) {
+  vec sums[3][12];
+  const float *b[3];
+  UNROLLED for (int piece = 0; piece < pieces; piece++) {
+    b[piece] = settled(p.b + p.b_pieces[piece] + column);
+    UNROLLED for (int v = 0; v < vectors; v++) sums[piece][v] = splat(0);
+  }
   size_t k = 0;
   do {
     vec weight = splat(terms->weights[k]);
-    const float *row = b + terms->offsets[k];
-    UNROLLED for (int v = 0; v < vectors; v++) sums[v] = fused(weight, load(row + v * LANES, n), sums[v]);
+    UNROLLED for (int piece = 0; piece < pieces; piece++) {
+      const float *row = settled(b[piece] + terms->offsets[k]);
+      UNROLLED for (int v = 0; v < vectors; v++) sums[piece][v] = fused(weight, load(row + v * LANES, n), sums[piece][v]);
+    }
   } while (++k < terms->count);
-  UNROLLED for (int v = 0; v < vectors; v++) store(out + v * LANES, load(out + v * LANES, n) + sums[v], n);
+  UNROLLED for (int piece = 0; piece < pieces; piece++) {
+    float *out = p.out + p.out_pieces[piece] + column;
+    UNROLLED for (int v = 0; v < vectors; v++) store(out + v * LANES, load(out + v * LANES, n) + sums[piece][v], n);
+  }
+}
+
+// Each loop over the terms ends in a mispredicted branch, so a tile takes as much of the row as the registers hold.
+INLINE void sparse_strip(int pieces, int vectors, const Terms *terms, Pieces p) {
+  size_t j = 0;
+  for (; j + vectors * LANES <= p.width; j += vectors * LANES) sparse_tile(pieces, vectors, LANES, terms, p, j);
+  for (; j + vectors / 2 * LANES <= p.width; j += vectors / 2 * LANES) sparse_tile(pieces, vectors / 2, LANES, terms, p, j);
+  for (; j < p.width; j += LANES) sparse_tile(pieces, 1, p.width - j, terms, p, j);
 }
 
 static void addSparseProduct(Call *call) {
@@ -159,15 +188,10 @@ static void addSparseProduct(Call *call) {
     for (size_t k = 0; k < inner; k += SPARSE_RUN) {
       keep_nonzero(&terms, a + row * inner + k, b_inner.at + k, least(SPARSE_RUN, inner - k));
       if (terms.count == 0) continue;
-      for (size_t piece = 0; piece < out_pieces.length; piece++) {
-        const float *from = b + b_pieces.at[piece];
-        float *to = out + out_rows.at[row] + out_pieces.at[piece];
-        size_t j = 0;
-        for (; j + 12 * LANES <= width; j += 12 * LANES) sparse_tile(12, LANES, &terms, from + j, to + j);
-        for (; j + 6 * LANES <= width; j += 6 * LANES) sparse_tile(6, LANES, &terms, from + j, to + j);
-        for (; j + 3 * LANES <= width; j += 3 * LANES) sparse_tile(3, LANES, &terms, from + j, to + j);
-        for (; j < width; j += LANES) sparse_tile(1, width - j, &terms, from + j, to + j);
-      }
+      Pieces p = {width, b, out + out_rows.at[row], b_pieces.at, out_pieces.at};
+      size_t left = out_pieces.length;
+      for (; left >= 3; left -= 3, p.b_pieces += 3, p.out_pieces += 3) sparse_strip(3, REGISTERS == 32 ? 6 : 4, &terms, p);
+      for (; left > 0; left--, p.b_pieces++, p.out_pieces++) sparse_strip(1, 12, &terms, p);
     }
   }
 }
@@ -218,8 +242,8 @@ INLINE void dots_tile(int rows, const Dots *d, size_t row, size_t output) {
   if (rows > DOT_ROWS) return;
   size_t kept = least(4, d->outputs - output), whole = d->inner / 16 * 16;
   const float *x[DOT_ROWS], *w[4];
-  UNROLLED for (int r = 0; r < rows; r++) x[r] = d->x + (row + r) * d->inner;
-  UNROLLED for (int o = 0; o < 4; o++) w[o] = d->weights + (output + least(o, kept - 1)) * d->inner;
+  UNROLLED for (int r = 0; r < rows; r++) x[r] = settled(d->x + (row + r) * d->inner);
+  UNROLLED for (int o = 0; o < 4; o++) w[o] = settled(d->weights + (output + least(o, kept - 1)) * d->inner);
   vec parts[PARTS][DOT_ROWS][4];
   for (int part = 0; part < PARTS; part++) {
     vec sums[DOT_ROWS][4];
@@ -243,6 +267,11 @@ INLINE void dots_tile(int rows, const Dots *d, size_t row, size_t output) {
   }
 }
 
+#define DOTS_TILE(rows) \
+  static void dots_##rows(const Dots *d, size_t row, size_t output) { dots_tile(rows, d, row, output); }
+DOTS_TILE(1) DOTS_TILE(2) DOTS_TILE(3) DOTS_TILE(4) DOTS_TILE(5) DOTS_TILE(6)
+static void (*const dots_tiles[])(const Dots *, size_t, size_t) = {dots_1, dots_2, dots_3, dots_4, dots_5, dots_6};
+
 static void dots(Call *call) {
   Dots d;
   size_t rows = next_count(call);
@@ -261,7 +290,7 @@ static void dots(Call *call) {
     for (size_t output = 0; output < d.outputs; output += 4) {
       for (size_t row = first, height; row < end; row += height) {
         height = tile_height(end - row, DOT_ROWS);
-        WITH_CONSTANT(height, dots_tile, &d, row, output)
+        dots_tiles[height - 1](&d, row, output);
       }
     }
   }

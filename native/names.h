@@ -6,6 +6,7 @@
 #define EACH_KERNEL(X)                                                                                       \
   X(multiply) X(addSparseProduct) X(dots) X(transpose)                                                       \
   X(fill) X(copyRows) X(addScaled) X(reluForward) X(tanhForward) X(reluBackward) X(tanhBackward) X(add) X(times) \
+  X(winogradInput) X(winogradFilter) X(winogradOutput) \
   X(maxPool) X(maxPoolBackward) X(meanPool) X(meanPoolBackward)                                              \
   X(moments) X(normalize) X(normalizeBackward)                                                               \
   X(embed) X(embedBackward) X(lstmCell) X(lstmCellBackward) X(softmaxLoss)                                   \

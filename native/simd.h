@@ -95,14 +95,30 @@ INLINE vec held(vec v) {
   return v;
 }
 
+// Makes the compiler use a pointer as it is, where it would keep its parts in more registers than there are.
+INLINE float *settled(const float *pointer) {
+  __asm__("" : "+r"(pointer));
+  return (float *)pointer;
+}
+
+// AddressSanitizer does not see masked loads and stores, so it is shown their first and last floats.
+INLINE void show_sanitizer(const volatile float *at, size_t n) {
+#ifdef __SANITIZE_ADDRESS__
+  if (n > 0) (void)at[0], (void)at[n - 1];
+#endif
+  (void)at, (void)n;
+}
+
 // These touch the first `n` floats alone, and `load` zeroes the other lanes.
 INLINE vec load(const float *from, size_t n) {
   if (n >= LANES) return *(const unaligned_vec *)from;
+  show_sanitizer(from, n);
   return load_some(from, n);
 }
+
 INLINE void store(float *to, vec v, size_t n) {
   if (n >= LANES) *(unaligned_vec *)to = v;
-  else store_some(to, v, n);
+  else show_sanitizer(to, n), store_some(to, v, n);
 }
 
 // Runs the statements for each vector of [0, count), with `i` its start and `n` its number of floats.

@@ -8,6 +8,7 @@ import { moments, normalize, normalizeBackward } from "../../src/shared/kernels/
 import { maxPool, maxPoolBackward, meanPool, meanPoolBackward } from "../../src/shared/kernels/pooling";
 import { offsets, runProgram, type Ref, type Step } from "../../src/shared/kernels/program";
 import { embed, embedBackward, lstmCell, lstmCellBackward, softmaxLoss } from "../../src/shared/kernels/sequence";
+import { winogradFilter, winogradInput, winogradOutput } from "../../src/shared/kernels/winograd";
 import { below, shuffle, stream, type Random } from "../../src/shared/random";
 import * as vectors from "../../src/shared/vectors";
 
@@ -73,6 +74,15 @@ function maxPooling(d: Draw) {
   return { ...args, winners: d.array(args.corners.length * args.channels, () => d.int(0, args.taps.length - 1)) };
 }
 
+function squares(d: Draw, from: number, to: number) {
+  const [width, count, line, step] = [d.size(40), d.size(3), d.int(0, 90), d.int(0, 30)];
+  const [outLine, outStep] = [to * width + d.int(0, 3), width];
+  const [corners, outCorners] = [d.table(count), d.rows(count, to * outLine)];
+  const out = d.array(max(...outCorners) + (to - 1) * (outLine + outStep) + width);
+  const x = d.array(max(...corners) + (from - 1) * (line + step) + width);
+  return { width, line, step, outLine, outStep, corners, outCorners, out, bias: d.maybe(() => d.array(width)), x };
+}
+
 function norm(d: Draw) {
   const [rows, group] = [d.size(100), d.size(12)];
   const channels = group * d.size(5);
@@ -120,7 +130,7 @@ const steps: Record<string, (d: Draw) => Step> = {
   },
   addSparseProduct(d) {
     const [inner, width] = d.int(0, 5) ? [d.size(70), d.size(400)] : [d.int(1000, 2100), d.size(20)];
-    const [bInner, outRows, pieces, oneIn] = [d.table(inner), d.table(d.size(4)), d.size(4), d.size(20)];
+    const [bInner, outRows, pieces, oneIn] = [d.table(inner), d.table(d.size(4)), d.size(8), d.size(20)];
     const [bPieces, outPieces] = [d.table(pieces), d.rows(pieces, width)];
     const out = d.array(max(...outRows) + max(...outPieces) + width);
     const a = d.array(outRows.length * inner, () => (d.int(1, oneIn) === 1 ? d.value() : 0));
@@ -155,6 +165,9 @@ const steps: Record<string, (d: Draw) => Step> = {
   tanhBackward: (d) => elementwise.tanhBackward(each(d, "x", "y")),
   add: (d) => elementwise.add(each(d, "x", "y")),
   times: (d) => elementwise.times(each(d, "x", "y")),
+  winogradInput: (d) => winogradInput(squares(d, 4, 4)),
+  winogradFilter: (d) => winogradFilter(squares(d, 3, 4)),
+  winogradOutput: (d) => winogradOutput(squares(d, 4, 2)),
   maxPool: (d) => maxPool(maxPooling(d)),
   maxPoolBackward: (d) => maxPoolBackward(maxPooling(d)),
   meanPool: (d) => meanPool(pool(d)),

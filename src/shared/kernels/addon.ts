@@ -26,7 +26,7 @@ export const compilerFlags = ["-std=gnu11", "-O3", "-ffp-contract=off", "-fno-st
 /** Where the addon may be, in order. Its name holds a hash of its sources, so one built from others is never found. */
 export function addonPaths(): string[] {
   const hash = createHash("sha256").update(compilerFlags.join());
-  const sources = readdirSync(nativeFolder).filter((name) => /^\w+\.[ch]$/.test(name));
+  const sources = readdirSync(nativeFolder).filter((name) => /^\w[\w-]*\.[ch]$/.test(name));
   for (const name of sources.sort()) hash.update(name).update(readFileSync(join(nativeFolder, name)));
   const file = join(
     "prebuilds",
