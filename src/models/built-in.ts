@@ -69,6 +69,11 @@ export function planModel(spec: BuiltInModel, data: Dataset): ModelPlan {
   return { input, layers, tensors: tensors.map(({ name, shape, trainable }) => ({ name, shape, trainable })) };
 }
 
+/** The shape of the input of `Engine.probe`. */
+export function probedShape({ input, layers: [first] }: ModelPlan): number[] {
+  return first.type === "embedding" ? [input[0], first.vocabulary] : input;
+}
+
 function checkTokens(data: Dataset, vocabulary: number, where: string): void {
   if (data.normalize !== undefined || data.divisor !== 1) {
     throw new InputError(`${where}: embedding needs token ids, but the data is scaled or normalised. Turn that off.`);

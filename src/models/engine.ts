@@ -39,7 +39,8 @@ export interface Engine {
   /**
    * The loss of one example that is given as numbers, in evaluation mode. Overwrites the trainable range of `gradient`,
    * and `inputGradient`. `input` is what the first layer sees, in PyTorch's order; for a model of tokens it holds a
-   * weight for each word of the vocabulary at each position. Absent for objectives.
+   * weight for each word of the vocabulary at each position. Under regression, `label` is every target.
+   * Absent for objectives, and for a user's TensorFlow.js model of tokens.
    */
   probe?(model: Vector, input: Float32Array, label: number, gradient: Vector, inputGradient: Float32Array): number;
   dispose?(): void;

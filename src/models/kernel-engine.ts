@@ -4,10 +4,10 @@ import { invariant } from "../shared/errors";
 import { alignedFloats } from "../shared/kernels";
 import { runProgram } from "../shared/kernels/program";
 import type { Layout } from "../shared/layout";
-import { log } from "../shared/math";
+import { log, product } from "../shared/math";
 import type { Vector } from "../shared/vectors";
 import { dropoutMask, gatherBatch, gatherRows } from "./batch";
-import type { ModelPlan } from "./built-in";
+import { probedShape, type ModelPlan } from "./built-in";
 import type { Batch, Engine } from "./engine";
 import type { Mode } from "./layers/builder";
 import { compilePass, type Pass } from "./pass";
@@ -29,6 +29,7 @@ export function createKernelEngine({ plan, layout, data, seed }: KernelEngineOpt
   const isRegression = data.task === "regression";
   const passes: Record<Mode, Map<number, Pass>> = {
     score: new Map(),
+    probe: new Map(),
     loss: new Map(),
     gradient: new Map(),
     sgd: new Map(),
@@ -70,13 +71,13 @@ export function createKernelEngine({ plan, layout, data, seed }: KernelEngineOpt
       return total / outputs;
     }
     // One logarithm serves as many rows as their product can hold.
-    let product = 1;
+    let sums = 1;
     for (let r = 0; r < rows; r++) {
       total += scratch[pass.margins + r];
-      product *= scratch[pass.sums + r];
-      if (product < 1e200 && r < rows - 1) continue;
-      total += log(product);
-      product = 1;
+      sums *= scratch[pass.sums + r];
+      if (sums < 1e200 && r < rows - 1) continue;
+      total += log(sums);
+      sums = 1;
     }
     return total;
   }
@@ -121,6 +122,16 @@ export function createKernelEngine({ plan, layout, data, seed }: KernelEngineOpt
         if (!isRegression) score.correct += countCorrect(pass, some.length);
       }
       return score;
+    },
+    probe(model, values, label, gradient, inputGradient) {
+      const length = product(probedShape(plan));
+      invariant(values.length === length && inputGradient.length === length, `a probe of ${length} numbers`);
+      const pass = passFor("probe", 1);
+      scratch.fill(label, pass.labels, pass.labels + outputs);
+      input.set(values);
+      runProgram(pass.program, scratch, checked(model), checked(gradient));
+      inputGradient.set(input.subarray(0, length));
+      return summedLoss(pass, 1);
     },
   };
 }

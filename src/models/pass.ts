@@ -6,11 +6,11 @@ import type { Program } from "../shared/kernels/program";
 import { softmaxLoss } from "../shared/kernels/sequence";
 import type { Layout } from "../shared/layout";
 import { product } from "../shared/math";
-import type { ModelPlan } from "./built-in";
+import { probedShape, type ModelPlan } from "./built-in";
 import { Builder, copyFloats, type Mode } from "./layers/builder";
 import { emitLayers } from "./layers/emit";
 import { placeRegions } from "./layers/memory";
-import { fromTorchOrder } from "./layers/plain";
+import { fromTorchOrder, toTorchOrder } from "./layers/plain";
 import { MOST_FLOATS } from "./layers/plan";
 
 /** What the engine reads and writes around a run, as offsets into the scratch buffer. */
@@ -19,6 +19,7 @@ export interface Pass {
   /** The length of that buffer. */
   floats: number;
   rate: number;
+  /** A probe leaves the input's gradient here. */
   input: number;
   /** One class index a row, or its regression targets. */
   labels: number;
@@ -33,12 +34,13 @@ export interface Pass {
 export function compilePass(plan: ModelPlan, layout: Layout, data: Dataset, mode: Mode, rows: number): Pass {
   const build = new Builder(layout, mode, rows);
   const count = rows * data.outputs;
-  const input = build.pinned(rows * product(plan.input), product(plan.input));
+  const shape = mode === "probe" ? probedShape(plan) : plan.input;
+  const input = build.pinned(rows * product(shape), product(shape));
   const [labels, outputs, margins, sums] = [count, count, rows, rows].map((size) => build.pinned(size));
 
   const startsFlat = plan.layers[0].type === "flatten";
-  const at = startsFlat ? input : fromTorchOrder(build, plan.input, input);
-  const model = emitLayers(build, plan.layers.slice(startsFlat ? 1 : 0), { at, learned: false });
+  const at = startsFlat ? input : fromTorchOrder(build, shape, input);
+  const model = emitLayers(build, plan.layers.slice(startsFlat ? 1 : 0), { at, learned: mode === "probe" });
   const gradients = build.batchOf([data.outputs]);
   if (data.task === "classification") {
     build.once(softmaxLoss({ rows, classes: data.outputs, logits: model.output, labels, gradients, margins, sums }));
@@ -49,7 +51,8 @@ export function compilePass(plan: ModelPlan, layout: Layout, data: Dataset, mode
       addScaled({ count, out: gradients, base: undefined, factor: build.filled(1, 2 / count), x: outputs }),
     );
   }
-  if (mode === "gradient" || mode === "sgd") model.backward(gradients);
+  const dx = mode === "score" || mode === "loss" ? undefined : model.backward(gradients);
+  if (dx) build.once(copyFloats(rows * product(shape), input, startsFlat ? dx : toTorchOrder(build, shape, dx)));
 
   const { blocks, floats, offsetOf } = placeRegions(build.regions, build.blocks());
   if (floats > MOST_FLOATS) {

@@ -1,7 +1,9 @@
+import { probedShape } from "../../src/models/built-in";
 import { availableKernels, useKernels } from "../../src/shared/kernels";
+import { product } from "../../src/shared/math";
 import { normal, stream } from "../../src/shared/random";
 import { combine } from "../../src/shared/vectors";
-import { batchOf, conv, dense, layers, randomData, setUp } from "./setup";
+import { batchOf, conv, dense, layers, randomData, setUp, wrongSlopes } from "./setup";
 
 const [flat, image, tokens] = [randomData([7]), randomData([2, 7, 6]), randomData([4], "tokens")];
 const head = ["flatten", "dense"];
@@ -15,6 +17,8 @@ const models = [
   ["dropout", layers(conv(3, 2), "dropout", "flatten", dense(9), { type: "dropout", rate: 0.3 }, "dense"), image],
   ["conv", layers(conv(3, 3, { padding: 1 }), conv(5, 2, { stride: 2, padding: 2, bias: false }), ...head), image],
   ["conv before pooling", layers(conv(11, 1), conv(3, 3, { padding: 1 }), "relu", maxPool, ...head), image],
+  ["conv at stride 1", layers(conv(3, 1), conv(4, 2), conv(2, 3, { padding: 1 }), ...head), image],
+  ["conv of many channels", layers(conv(32, 3), conv(33, 3, { padding: 1 }), ...head), image],
   ["overlapping max-pool", layers(conv(2, 1), { type: "max-pool", size: 3, stride: 1 }, ...head), image],
   ["avg-pool", layers(conv(3, 1), { type: "avg-pool", size: 3, stride: 2 }, ...head), image],
   ["global-avg-pool", layers("relu", conv(4, 2), "tanh", "global-avg-pool", "dense"), image],
@@ -37,26 +41,34 @@ const batch = batchOf([4, 0, 9, 31, 7, 7]);
 afterEach(() => useKernels(availableKernels()[0]));
 
 describe.each(models)("%s", (_, model, data) => {
-  const { engine, layout, weights } = setUp(model, data);
+  const { engine, layout, weights, plan } = setUp(model, data);
   // Norm layers start at 1 and 0, which would hide a weight that is left out.
   const random = stream(3, "test weights");
   for (let i = layout.trainableStart; i < layout.trainableEnd; i++) weights[i] += 0.1 * normal(random);
   const blank = () => new Float32Array(layout.size).fill(NaN);
+  const parameters = layout.tensors.filter(({ trainable }) => trainable);
 
   test("has the gradient that central differences give", () => {
     const gradient = blank();
     expect(engine.lossAndGradient(weights.slice(), batch, gradient)).toBe(engine.loss(weights, batch));
-    const wrong: string[] = [];
-    for (const { name, offset, size } of layout.tensors.filter(({ trainable }) => trainable)) {
-      for (let i = offset; i < offset + size; i += Math.ceil(size / 41)) {
-        const lossAt = (change: number) => engine.loss(weights.with(i, weights[i] + change), batch);
-        // A long step may cross a kink, and a short one drowns in rounding.
-        const slopes = [1e-2, 2e-3, 4e-4].map((step) => (lossAt(step) - lossAt(-step)) / (2 * step));
-        const isNear = (slope: number) => Math.abs(slope - gradient[i]) < 1e-4 + 2e-3 * Math.abs(slope);
-        if (!slopes.some(isNear)) wrong.push(`${name}[${i - offset}]: ${gradient[i]}, not ${slopes.join(" or ")}`);
-      }
-    }
-    expect(wrong).toEqual([]);
+    expect(wrongSlopes(parameters, weights, gradient, (moved) => engine.loss(moved, batch))).toEqual([]);
+  });
+
+  test("probes a row for the loss that scoring gives, and the gradients that central differences give", () => {
+    const [length, row] = [product(probedShape(plan)), data.test.x.subarray(0, product(data.shape))];
+    const input = Float32Array.from({ length }, (_, i) =>
+      data === tokens ? +(row[Math.floor(i / 5)] === i % 5) : row[i],
+    );
+    const stored = weights.map((value, i) => (i < layout.trainableStart ? value + 0.3 : value));
+    const [gradient, inputGradient] = [blank(), input.map(() => NaN)];
+    const loss = engine.probe!(stored, input, 2, gradient, inputGradient);
+    const scored = engine.score(stored, { ...data.test, y: data.test.y.map(() => 2) }, Int32Array.of(0));
+    expect(loss).toBeCloseTo(scored.loss, 6);
+    const lossOf = (model: Float32Array, values: Float32Array) =>
+      engine.probe!(model, values, 2, blank(), input.slice());
+    expect(wrongSlopes(parameters, stored, gradient, (moved) => lossOf(moved, input))).toEqual([]);
+    const whole = [{ name: "input", offset: 0, size: length }];
+    expect(wrongSlopes(whole, input, inputGradient, (moved) => lossOf(stored, moved))).toEqual([]);
   });
 
   test("takes the same SGD steps on the fast path, in place or not, as from its gradients", () => {
@@ -161,6 +173,20 @@ test("personal tensors move in the vector, and train as before", () => {
   });
   expect(after.order).not.toEqual(before.order);
   expect(after.values).toEqual(before.values);
+});
+
+test("a 3×3 convolution of many channels gives what the same filters give inside a 5×5 one", () => {
+  const data = randomData([32, 19, 18]);
+  const [small, large] = [3, 5].map((kernel) =>
+    setUp(layers(conv(32, kernel, { padding: kernel >> 1 }), ...head), data),
+  );
+  for (const name of ["0.bias", "2.weight", "2.bias"])
+    large.tensor(large.weights, name).set(small.tensor(small.weights, name));
+  const filters = large.tensor(large.weights, "0.weight").fill(0);
+  small.tensor(small.weights, "0.weight").forEach((weight, i) => {
+    filters[25 * Math.floor(i / 9) + 5 * (Math.floor(i / 3) % 3) + (i % 3) + 6] = weight;
+  });
+  expect(small.engine.loss(small.weights, batch)).toBeCloseTo(large.engine.loss(large.weights, batch), 5);
 });
 
 test("NaN reaches the loss through ReLU and pooling", () => {

@@ -39,3 +39,23 @@ export function setUp(model: unknown, data: Dataset, personal: string[] = []) {
   const engine = createKernelEngine({ plan, layout, data, seed: 2 });
   return { plan, layout, tensor, engine, weights: initialWeights(plan, layout, 2) };
 }
+
+/** Where central differences of `lossOf` around `at` disagree with `gradient`, on a sample of each range. */
+export function wrongSlopes(
+  ranges: { name: string; offset: number; size: number }[],
+  at: Float32Array,
+  gradient: Float32Array,
+  lossOf: (moved: Float32Array) => number,
+) {
+  const wrong: string[] = [];
+  for (const { name, offset, size } of ranges) {
+    for (let i = offset; i < offset + size; i += Math.ceil(size / 41)) {
+      const slope = (step: number) =>
+        (lossOf(at.with(i, at[i] + step)) - lossOf(at.with(i, at[i] - step))) / (2 * step);
+      const isNear = (step: number) => Math.abs(slope(step) - gradient[i]) < 1e-4 + 2e-3 * Math.abs(gradient[i]);
+      // A long step may cross a kink, and a short one drowns in rounding.
+      if (![1e-2, 2e-3, 4e-4].some(isNear)) wrong.push(`${name}[${i - offset}]: ${gradient[i]}, not ${slope(2e-3)}`);
+    }
+  }
+  return wrong;
+}

@@ -1,10 +1,11 @@
 import { join } from "node:path";
-import { builtInModels, initialWeights, planModel } from "../../src/models/built-in";
+import { builtInModels, initialWeights, planModel, probedShape } from "../../src/models/built-in";
 import { createKernelEngine } from "../../src/models/kernel-engine";
 import { createTfjsEngine, liveTensors, saveTfjsModel } from "../../src/models/tfjs";
 import { loadTensorFlow } from "../../src/models/tfjs/runtime";
 import type { Dataset } from "../../src/shared/dataset";
 import { makeLayout } from "../../src/shared/layout";
+import { product } from "../../src/shared/math";
 import { stream, uniform } from "../../src/shared/random";
 import { choice } from "../../src/shared/schema";
 import { batch, crossEntropy, folder, largestDifference, loadSaved, randomData } from "./helpers";
@@ -74,6 +75,17 @@ describe.each(models)("%s on wasm", (name, data, layers) => {
       return [...losses, loss, correct, ...moved, ...gradient];
     });
     expect(largestDifference(ours, theirs)).toBeLessThan(1e-5);
+  });
+
+  test("have the probe of the kernels, and leave no tensors behind", () => {
+    const input = Float32Array.from({ length: product(probedShape(plan)) }, () => uniform(random));
+    const before = liveTensors();
+    const [ours, theirs] = [engine, createKernelEngine(options)].map((each) => {
+      const [gradient, inputGradient] = [new Float32Array(layout.size), input.slice()];
+      return [each.probe!(model, input, 1, gradient, inputGradient), ...gradient, ...inputGradient];
+    });
+    expect(largestDifference(ours, theirs)).toBeLessThan(1e-5);
+    expect(liveTensors()).toBe(before);
   });
 
   test("take the same SGD steps on the fast path as from their gradients", () => {

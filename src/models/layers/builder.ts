@@ -6,8 +6,11 @@ import type { Layout } from "../../shared/layout";
 import { product } from "../../shared/math";
 import { FIRST_REGION, TARGET, WEIGHTS, type Region } from "./memory";
 
-/** `score` evaluates; the others are in training mode. TARGET is the gradient, or under `sgd` the next weights. */
-export type Mode = "score" | "loss" | "gradient" | "sgd";
+/**
+ * `score` and `probe` evaluate; the others are in training mode. TARGET is the gradient, or under `sgd` the next
+ * weights. `probe` gives the input's gradient too.
+ */
+export type Mode = "score" | "probe" | "loss" | "gradient" | "sgd";
 
 /** A batch of values between two layers. Images lie as [row, column, channel], so kernels run along their channels. */
 export interface Activation {
@@ -44,6 +47,10 @@ export class Builder {
     readonly rows: number,
   ) {
     this.rate = this.pinned(1);
+  }
+
+  get isTraining(): boolean {
+    return this.mode !== "score" && this.mode !== "probe";
   }
 
   /** Scratch, with undefined contents. */

@@ -88,14 +88,32 @@ function track(build: Builder, name: string, count: number, momentum: number, x:
   );
 }
 
+function byStoredStatistics(build: Builder, layer: NormLayer, matrix: Matrix): Emitted {
+  const inner = normalized(build, layer, matrix, (step) => build.perExample(step));
+  return {
+    output: inner.output,
+    backward(dy) {
+      // The statistics do not depend on the input, so its gradient is only scaled.
+      inner.backward(dy);
+      const [zeros, out] = [build.filled(matrix.channels, 0), build.batchOf(layer.input)];
+      const weights = build.weights(`${layer.name}.weight`);
+      build.perExample(normalize({ ...matrix, x: dy, mean: zeros, weights, biases: zeros, out }));
+      return out;
+    },
+  };
+}
+
 export function batchNorm(build: Builder, layer: Planned<"batch-norm">, x: Ref): Emitted {
   const { name, input, momentum } = layer;
   const channels = input[0];
   const sizes = { rows: product(input) / channels, channels, group: 1, epsilon: NORM_EPSILON, x };
   const [meanName, varianceName] = [`${name}.running_mean`, `${name}.running_var`];
-  if (build.mode === "score") {
-    const matrix = { ...sizes, mean: build.weights(meanName), variance: build.weights(varianceName) };
-    return normalized(build, layer, matrix, (step) => build.perExample(step));
+  if (!build.isTraining) {
+    return byStoredStatistics(build, layer, {
+      ...sizes,
+      mean: build.weights(meanName),
+      variance: build.weights(varianceName),
+    });
   }
   const rows = build.rows * sizes.rows;
   const matrix = { ...sizes, rows, mean: build.floats(channels), variance: build.floats(channels) };

@@ -47,7 +47,7 @@ export function flatten(build: Builder, { input }: Planned<"flatten">, x: Ref): 
 }
 
 export function dropout(build: Builder, { name, rate, input }: Planned<"dropout">, x: Ref): Emitted {
-  if (build.mode === "score" || rate === 0) return { output: x, backward: (dy) => dy };
+  if (!build.isTraining || rate === 0) return { output: x, backward: (dy) => dy };
   const at = build.pinned(build.rows * product(input), product(input));
   build.masks.push({ layer: name, rate, at });
   const masked = (values: Ref): Ref => combined(build, input, times, values, fromTorchOrder(build, input, at));

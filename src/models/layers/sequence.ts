@@ -7,7 +7,26 @@ import { copyFloats, type Activation, type Builder, type Emitted } from "./build
 import { inputGradient, learnWeights, sumRows } from "./dense";
 import type { Planned } from "./plan";
 
+/** An embedding whose input holds a weight for each word at each position. */
+function blendedEmbedding(build: Builder, layer: Planned<"embedding">, blend: Ref): Emitted {
+  const name = `${layer.name}.weight`;
+  // The table is a dense layer's weights, used backwards.
+  const linear = { rows: build.rows * layer.input[0], inner: layer.size, outputs: layer.vocabulary };
+  const output = build.batchOf(layer.output);
+  build.once(inputGradient(linear, blend, build.weights(name), output));
+  return {
+    output,
+    backward(dy) {
+      const out = build.batchOf([layer.input[0], layer.vocabulary]);
+      build.once(dots({ ...linear, baseStride: 0, out, base: undefined, x: dy, weights: build.weights(name) }));
+      learnWeights(build, name, linear, blend, dy);
+      return out;
+    },
+  };
+}
+
 export function embedding(build: Builder, layer: Planned<"embedding">, ids: Ref): Emitted {
+  if (build.mode === "probe") return blendedEmbedding(build, layer, ids);
   const name = `${layer.name}.weight`;
   const tokens = { count: build.rows * layer.input[0], vocabulary: layer.vocabulary, size: layer.size, ids };
   const output = build.batchOf(layer.output);

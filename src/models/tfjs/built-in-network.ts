@@ -1,7 +1,7 @@
 /** The built-in layers from TensorFlow.js operations. Weights keep PyTorch's order; images flow channels-last. */
 import { invariant } from "../../shared/errors";
 import { dropoutMask } from "../batch";
-import type { ModelPlan } from "../built-in";
+import { probedShape, type ModelPlan } from "../built-in";
 import type { Batch } from "../engine";
 import { NORM_EPSILON, type Planned, type PlannedLayer } from "../layers/plan";
 import type { Network } from "./network";
@@ -26,8 +26,11 @@ export function builtInNetwork(tf: Tf, plan: ModelPlan, seed: number): Network {
   };
   return {
     variables,
-    forward: (inputs, batch) =>
-      applyAll({ tf, seed, batch, tensor }, plan.layers, channelsLast(inputs.reshape([-1, ...plan.input]))),
+    probed: probedShape(plan),
+    forward: (inputs, batch) => {
+      const x = plan.layers[0].type === "embedding" ? inputs : channelsLast(inputs.reshape([-1, ...plan.input]));
+      return applyAll({ tf, seed, batch, tensor }, plan.layers, x);
+    },
     dispose: () => tf.dispose([...variables.values()]),
   };
 }
@@ -80,8 +83,13 @@ function apply(pass: Pass, layer: PlannedLayer, x: Tensor): Tensor {
     }
     case "batch-norm":
       return affine(pass, layer, batchNorm(pass, layer, x));
-    case "embedding":
-      return tf.gather(pass.tensor(layer, "weight"), x.flatten().toInt()).reshape([rows, ...layer.output]);
+    case "embedding": {
+      // A probe gives a weight for each word in place of an id.
+      const table = pass.tensor(layer, "weight");
+      const vectors =
+        x.rank === 3 ? x.reshape([-1, layer.vocabulary]).matMul(table) : tf.gather(table, x.flatten().toInt());
+      return vectors.reshape([rows, ...layer.output]);
+    }
     case "lstm":
       return lstm(pass, layer, x);
     case "residual":

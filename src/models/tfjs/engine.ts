@@ -74,7 +74,7 @@ function engineOf(tf: Tf, network: Network, { layout, data, seed }: TfjsEngineOp
     return tf.tensor(values, [rows, ...data.shape]);
   };
 
-  const meanLoss = (predictions: Tensor, examples: Examples, rows: Int32Array): Tensor => {
+  const meanLoss = (predictions: Tensor, examples: Pick<Examples, "y">, rows: Int32Array): Tensor => {
     const targets = tf.tensor(targetsOf(data, examples, rows), [rows.length, data.outputs]);
     if (network.loss !== undefined) return network.loss({ tf, predictions, targets }).mean();
     if (data.task === "regression") return predictions.sub(targets).square().mean();
@@ -96,7 +96,28 @@ function engineOf(tf: Tf, network: Network, { layout, data, seed }: TfjsEngineOp
       return value.dataSync()[0];
     });
 
+  const probe =
+    (shape: number[]): Engine["probe"] =>
+    (model, values, label, gradient, inputGradient) => {
+      upload(model);
+      const input = tf.tidy(() => tf.variable(tf.tensor(new Float32Array(values), [1, ...shape])));
+      const y = new Float32Array(data.outputs).fill(label);
+      try {
+        return tf.tidy(() => {
+          const lossOf = () => meanLoss(network.forward(input), { y }, Int32Array.of(0)).asScalar();
+          const { value, grads } = tf.variableGrads(lossOf, [input, ...parameters.map(variableOf)]);
+          const gradientOf = ({ name, shape }: Variable) => (grads[name] ?? tf.zeros(shape)).dataSync();
+          for (const slot of parameters) gradient.set(gradientOf(variableOf(slot)), slot.offset);
+          inputGradient.set(gradientOf(input));
+          return value.dataSync()[0];
+        });
+      } finally {
+        input.dispose();
+      }
+    };
+
   return {
+    probe: network.probed && probe(network.probed),
     lossAndGradient(model, batch, gradient) {
       upload(model);
       const loss = differentiate(batch, ({ offset }, values) => gradient.set(values.dataSync(), offset));
@@ -136,7 +157,7 @@ function engineOf(tf: Tf, network: Network, { layout, data, seed }: TfjsEngineOp
 }
 
 /** Regression targets, or one-hot classes. */
-function targetsOf({ task, outputs }: Dataset, { y }: Examples, rows: Int32Array): Float32Array {
+function targetsOf({ task, outputs }: Dataset, { y }: Pick<Examples, "y">, rows: Int32Array): Float32Array {
   const targets = new Float32Array(rows.length * outputs);
   for (const [i, row] of rows.entries()) {
     if (task === "classification") targets[i * outputs + y[row]] = 1;

@@ -11,6 +11,8 @@ export interface Network {
    * batch it runs in training mode, and moves the buffers among `variables`.
    */
   forward(inputs: Tensor, batch?: Batch): Tensor;
+  /** The shape of one example in `Engine.probe`, which `forward` also takes. Absent where no gradient reaches it. */
+  probed?: number[];
   loss?: TfjsLoss;
   /** Terms that regularizers add to the training loss. */
   penalties?(): Tensor[];

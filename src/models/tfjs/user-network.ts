@@ -25,6 +25,7 @@ export function userNetwork(tf: Tf, user: UserModel, data: Dataset, seed: number
 
   return {
     variables: new Map(weights.map(({ name, variable }) => [name, variable])),
+    probed: layers.some(({ layer }) => layer.getClassName() === "Embedding") ? undefined : data.shape,
     forward(inputs, batch) {
       const place = batch === undefined ? [] : [batch.client, batch.turn, batch.step];
       const raw = drawingFrom(stream(seed, "tfjs draws", ...place), () =>
