@@ -92,6 +92,10 @@ export function isMember(faults: Faults, round: number, node: number): boolean {
   return now >= roundOf(faults.joins, node, 1) && now < roundOf(faults.leaves, node, Infinity);
 }
 
+export function hasLeft(faults: Faults, round: number, node: number): boolean {
+  return faults.any && round >= roundOf(faults.leaves, node, Infinity);
+}
+
 /** Whether a node is a member that does not sit this round out. */
 export function isActive(faults: Faults, round: number, node: number): boolean {
   if (!isMember(faults, round, node)) return false;

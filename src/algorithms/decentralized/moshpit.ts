@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { InputError } from "../../shared/errors";
 import { pow } from "../../shared/math";
 import { sample } from "../../shared/random";
 import { nonNegative } from "../../shared/schema";
@@ -11,23 +12,39 @@ const powerOfTwo = z
   .refine((n) => n >= 2 && n <= 2 ** 20 && (n & (n - 1)) === 0, "give a power of two, 2 or more.");
 
 /** Keys are b·(dimensions - 1) bits, held as numbers. Bits beyond 2^32 could not matter to any population. */
-const keySpace = ({ groupSize, dimensions }: { groupSize: number; dimensions: number }): number =>
+const keySpace = ({ groupSize = 2, dimensions = 1 }: { groupSize?: number; dimensions?: number }): number =>
   Math.min(pow(groupSize, dimensions - 1), 2 ** 32);
+
+/** The smallest grid that holds all nodes, unless that leaves fewer than two of them for each key. */
+function fittingGroupSize(nodes: number, dimensions: number): number {
+  let size = 2;
+  while (pow(size, dimensions) < nodes && size < 2 ** 20 && 2 * pow(2 * size, dimensions - 1) <= nodes) size *= 2;
+  return size;
+}
 
 /** Moshpit SGD (Ryabinin et al., 2021), with hivemind's group keys. A node declares itself when it has trained. */
 export const moshpit = defineGroupAveraging({
   name: "moshpit",
   options: {
-    groupSize: powerOfTwo.default(32),
-    dimensions: z.int().min(1).max(32).default(2),
+    groupSize: powerOfTwo.optional().describe("By default, the smallest whose grid holds all nodes."),
+    dimensions: z.int().min(1).max(32).optional().describe("Of the grid. By default 2, or 1 for two nodes."),
     expirySeconds: nonNegative.optional().describe("How long a declaration lasts. By default, the whole round."),
     collective,
   },
   averages: true,
+  complete(options, { clients }) {
+    options.dimensions ??= clients > 2 ? 2 : 1;
+    options.groupSize ??= fittingGroupSize(clients, options.dimensions);
+    if (clients === 1 || keySpace(options) < clients) return;
+    throw new InputError(
+      `algorithm: moshpit has ${keySpace(options)} group keys here, so each of the ${clients} nodes gets its own ` +
+        "and none ever finds a partner. Lower groupSize or dimensions.",
+    );
+  },
   contribute: ({ model, trained }) => copy(model, trained),
   matchState: (options, nodes) => ({ keys: Float64Array.from({ length: nodes }, (_, i) => i % keySpace(options)) }),
   match({ options, state: { keys }, present, readySeconds, random }) {
-    const { groupSize, expirySeconds = Infinity } = options;
+    const { groupSize = 2, expirySeconds = Infinity } = options;
     const declared = present
       .map((node) => ({ node, key: keys[node], at: readySeconds(node), tie: random(node).uint32() }))
       .sort((a, b) => a.key - b.key || a.at - b.at || a.tie - b.tie);

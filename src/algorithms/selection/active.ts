@@ -25,6 +25,9 @@ function outsideWindow({ round, options }: Selecting<OptionsOf<typeof window>, u
 
 const everyone = (clients: number): number[] => Array.from({ length: clients }, (_, client) => client);
 
+/** Rounded down, though 0.29 · 100 comes out a hair below 29. */
+const shareOf = (fraction: number, whole: number): number => Math.floor(fraction * whole + 1e-9);
+
 /** Draws without replacement, each time with probability ∝ exp(score). */
 function drawByScore(selecting: Selecting<OptionsOf<typeof weighted>, unknown>, scores: readonly number[]): number[] {
   const { clients, count, options, random, available } = selecting;
@@ -36,12 +39,12 @@ function drawByScore(selecting: Selecting<OptionsOf<typeof weighted>, unknown>, 
   // The order of an exponential race is a sequence of weighted draws.
   const finish = waits.map((wait, client) => log(wait) - scores[client]);
   const picks = ranked
-    .slice(Math.floor(options.excludeFraction * clients))
+    .slice(shareOf(options.excludeFraction, clients))
     .filter(available)
     .sort((a, b) => finish[a] - finish[b])
-    .slice(0, count - Math.floor(options.uniformFraction * count));
+    .slice(0, count - shareOf(options.uniformFraction, count));
   const picked = new Set(picks);
-  return [...picks, ...drawUniform(selecting, Math.floor(options.uniformFraction * count), (c) => picked.has(c))];
+  return [...picks, ...drawUniform(selecting, shareOf(options.uniformFraction, count), (c) => picked.has(c))];
 }
 
 export const bySizeSelection = defineSelection({

@@ -3,7 +3,7 @@ import type { Trigger } from "../../algorithms/federated/define";
 import { stalenessFactor, type AsynchronousOptions } from "../../algorithms/federated/options";
 import { drawUniform, searchLimit } from "../../algorithms/selection/sampling";
 import type { World } from "../../experiment/world";
-import { isActive, sideOf } from "../../network/faults";
+import { hasLeft, isActive, sideOf } from "../../network/faults";
 import { exponential, stream } from "../../shared/random";
 import type { Exhausted } from "../loop";
 import type { RoundPlan } from "./server";
@@ -25,6 +25,8 @@ export interface ArrivalState {
   /** Turns in flight, and turns ever started where those are capped, by client. */
   busy: Map<number, number>;
   taken: Map<number, number>;
+  /** The clients that have started from this round's model. */
+  starters: Set<number>;
   /** How many clients are idle and under the cap. */
   free: number;
   /** How many turns that are not yet committed started from each round's model. */
@@ -34,7 +36,8 @@ export interface ArrivalState {
 export function arrivalState(world: World): ArrivalState {
   const [busy, taken, users] = [0, 1, 2].map(() => new Map<number, number>());
   const clock = { now: 0, round: 1, arrivals: 0, nextArrival: 0, blockedUntil: 0 };
-  return { timeline: timelineState(world), ...clock, cursor: 0, inFlight: 0, busy, taken, free: world.clients, users };
+  const clients = { cursor: 0, inFlight: 0, busy, taken, starters: new Set<number>(), free: world.clients };
+  return { timeline: timelineState(world), ...clock, ...clients, users };
 }
 
 export function tally(counts: Map<number, number>, key: number, change: number): void {
@@ -45,6 +48,9 @@ export function tally(counts: Map<number, number>, key: number, change: number):
 
 /** After this many turns in a row without a report, beyond those in flight, none is taken to be coming. */
 const HOPELESS = 200_000;
+
+/** Above every round's number, and still within the 32 bits that address a draw. */
+const FURTHER_TURNS = 2 ** 30;
 
 /** Returns a function that plans the next round. */
 export function createPlanner(world: World, trigger: Trigger, state: ArrivalState): () => RoundPlan | Exhausted {
@@ -112,7 +118,10 @@ export function createPlanner(world: World, trigger: Trigger, state: ArrivalStat
     } else {
       book(client, 1);
       tally(state.users, state.round, 1);
-      timeline.begin(client, state.timeline.totals.turns + 1, state.round, state.now);
+      // A client's first turn in a round meets the draws of a synchronous run: batches, dropout and faults.
+      const turn = state.starters.has(client) ? FURTHER_TURNS + state.timeline.totals.turns : state.round;
+      state.starters.add(client);
+      timeline.begin(client, turn, state.round, state.now);
     }
     drawArrival();
   }
@@ -120,6 +129,7 @@ export function createPlanner(world: World, trigger: Trigger, state: ArrivalStat
   function close(reports: Turn[], wasted: Turn[]): RoundPlan {
     const staleness = reports.map(({ round }) => state.round - round);
     state.blockedUntil = 0;
+    state.starters.clear();
     return {
       round: state.round++,
       reports,
@@ -128,28 +138,36 @@ export function createPlanner(world: World, trigger: Trigger, state: ArrivalStat
       totals: timeline.totalsAt(state.now),
       measures: {
         participants: reports.length + wasted.length,
-        meanStaleness: staleness.reduce((a, b) => a + b) / reports.length,
-        maxStaleness: staleness.reduce((a, b) => Math.max(a, b)),
+        meanStaleness: reports.length > 0 ? staleness.reduce((a, b) => a + b) / reports.length : undefined,
+        maxStaleness: reports.length > 0 ? staleness.reduce((a, b) => Math.max(a, b)) : undefined,
         // The client whose report closed the round was in flight until this moment.
         concurrency: state.inFlight + Number(reports.length === trigger.reports),
       },
     };
   }
 
+  /** Sit-outs, joins and partitions go by rounds. Where they keep everyone away, only the round's end can help. */
+  function waitsForNextRound(): boolean {
+    const mayReturn = (client: number): boolean => !isBarred(client) && !hasLeft(faults, state.round, client);
+    return faults.any && timeline.nextAvailable(state.now, searchLimit(1), mayReturn) < Infinity;
+  }
+
+  function exhausted(): Exhausted {
+    const cause =
+      state.free === 0 ? "every client has taken its maxParticipations turns" : "no client is ever available";
+    return { exhausted: `${cause} from second ${state.now} on` };
+  }
+
   if (state.arrivals === 0) drawArrival();
   return () => {
     const [reports, wasted]: Turn[][] = [[], []];
     const opened = state.now;
-    let timer = Infinity;
+    let [timer, instant] = [Infinity, 0];
     for (let failures = 0; failures < HOPELESS + state.inFlight;) {
       // At one instant, reports and their server steps come before starts.
       const [event, arrival] = [timeline.nextTime(), nextStart()];
       const next = Math.min(event, timer, arrival);
-      if (next === Infinity) {
-        const cause =
-          state.free === 0 ? "every client has taken its maxParticipations turns" : "no client is ever available";
-        return { exhausted: `${cause} from second ${state.now} on` };
-      }
+      if (next === Infinity) return waitsForNextRound() ? close(reports, wasted) : exhausted();
       state.now = Math.max(state.now, next);
       if (next < event && next === timer) return close(reports, wasted);
       if (next < event) {
@@ -168,6 +186,9 @@ export function createPlanner(world: World, trigger: Trigger, state: ArrivalStat
       }
       failures = 0;
       if (reports.push(turn) === trigger.reports) return close(reports, wasted);
+      instant = turn.start === state.now ? instant + 1 : 0;
+      if (instant > HOPELESS && trigger.reports === undefined)
+        return { exhausted: "turns take no time, so the timer never rings. Set devices.secondsPerExample" };
       // A timer that finds nothing runs again, so the step comes at its first ring after the first report.
       if (reports.length === 1 && trigger.seconds !== undefined) {
         timer = opened + Math.max(Math.ceil((state.now - opened) / trigger.seconds), 1) * trigger.seconds;

@@ -77,8 +77,11 @@ export function asynchronousLoop(context: LoopContext, method: AsynchronousMetho
       runAhead();
       if (state.plans.length === 0) return state.end as Exhausted;
       const [plan] = state.plans;
-      const result = server.commit(plan, await training.get(plan), versionOf(plan.reports[0].round), (client) =>
-        awaited.has(client),
+      const result = server.commit(
+        plan,
+        await training.get(plan),
+        versionOf(plan.reports[0]?.round ?? plan.round),
+        (client) => awaited.has(client),
       );
       training.delete(plan);
       state.plans.shift();
