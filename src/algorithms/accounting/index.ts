@@ -22,9 +22,10 @@ export function epsilonOf(mechanism: Mechanism, delta: number, accountant: Accou
 
 /** The numbers with four significant digits from 0.001 up, in order. */
 const PER_DECADE = 9000;
-const MOST_NOISE = 12 * PER_DECADE;
+const LAST_INDEX = 12 * PER_DECADE;
 const noiseAt = (index: number): number =>
   Number(`${1000 + (index % PER_DECADE)}e${Math.floor(index / PER_DECADE) - 6}`);
+export const MOST_NOISE = noiseAt(LAST_INDEX);
 
 /** The first index in (low, high] that meets the budget, given that `high` does. */
 function bisect(low: number, high: number, meets: (index: number) => boolean): number {
@@ -45,7 +46,7 @@ export function noiseFor(
 ): number {
   const spent = (index: number): number =>
     epsilonOf({ samplingRate, steps, noiseMultiplier: noiseAt(index) }, delta, accountant);
-  const least = spent(MOST_NOISE);
+  const least = spent(LAST_INDEX);
   if (!(least <= epsilon)) {
     const fix =
       accountant === "rdp" ? "Raise epsilon or delta, or use the tight accountant." : "Raise epsilon or delta.";
@@ -54,5 +55,5 @@ export function noiseFor(
         `${least.toPrecision(3)}. ${fix}`,
     );
   }
-  return noiseAt(bisect(-1, MOST_NOISE, (index) => spent(index) <= epsilon));
+  return noiseAt(bisect(-1, LAST_INDEX, (index) => spent(index) <= epsilon));
 }
