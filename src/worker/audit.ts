@@ -3,13 +3,14 @@ import { epsilonOf, type Accountant } from "../algorithms/accounting";
 import type { AuditResult, AuditSettings } from "../algorithms/audit";
 import { designCanary, type DesignProblem } from "../algorithms/audit/design";
 import { realInputs, tokenInputs, type InputSpace } from "../algorithms/audit/inputs";
+import { WITHOUT_INPUT_GRADIENTS } from "../algorithms/audit/schema";
 import { finiteOrNull, verdictOf, type Scores } from "../algorithms/audit/verdict";
 import { allLocals, stepsInTurn, type Local } from "../algorithms/local";
 import { rateOf } from "../algorithms/optimizers/optimizers";
 import { clientSize, type World } from "../experiment/world";
 import { gatherRows } from "../models/batch";
 import type { Engine } from "../models/engine";
-import { DivergedError, invariant } from "../shared/errors";
+import { DivergedError, InputError, invariant } from "../shared/errors";
 import { part } from "../shared/layout";
 import { product } from "../shared/math";
 import { below, normal, sample, stream } from "../shared/random";
@@ -34,10 +35,10 @@ const TYPICAL_ROWS = 64;
 const parametersOf = ({ layout }: World, model: Vector): Vector => part(model, layout.trainableStart, layout.sharedEnd);
 
 function inputSpaceOf({ problem, settings }: World): InputSpace {
-  invariant(problem.type === "data" && problem.recipe.engine === "kernels", "a built-in model to audit");
-  const { dataset } = problem;
-  const [size, [first]] = [product(dataset.shape), problem.recipe.plan.layers];
-  if (first.type === "embedding") return tokenInputs(size, first.vocabulary);
+  invariant(problem.type === "data", "data to audit");
+  const { dataset, recipe } = problem;
+  const [size, first] = [product(dataset.shape), "layers" in recipe.plan ? recipe.plan.layers[0] : undefined];
+  if (first?.type === "embedding") return tokenInputs(size, first.vocabulary);
   const random = stream(settings.seed, "audit rows");
   const rows = new Int32Array(TYPICAL_ROWS).map(() => below(random, dataset.train.rows));
   const typical = new Float32Array(rows.length * size);
@@ -69,11 +70,12 @@ interface Canary {
 function makeCanary(world: World, engine: Engine, trainer: Trainer, job: AuditJob, audit: AuditSettings): Canary {
   const { problem, settings } = world;
   const probe = engine.probe?.bind(engine);
-  invariant(problem.type === "data" && probe, "an engine with input gradients");
+  if (probe === undefined) throw new InputError(WITHOUT_INPUT_GRADIENTS);
+  invariant(problem.type === "data", "data to audit");
   const { round, model } = job;
   const [space, [local]] = [inputSpaceOf(world), allLocals(settings.local)];
   const random = stream(settings.seed, "audit canary", round);
-  const label = below(random, problem.dataset.outputs);
+  const label = problem.dataset.train.y[below(random, problem.dataset.train.y.length)];
   const free = new Float32Array(space.size).map(() => normal(random));
 
   const [moved, gradient, ofInput] = [model.slice(), model.slice(), new Float32Array(space.size)];
@@ -98,7 +100,12 @@ function makeCanary(world: World, engine: Engine, trainer: Trainer, job: AuditJo
   for (let i = 0; i < direction.length; i++) direction[i] /= length || 1;
 
   // The canary's client trains as any other, in a world where it has one row and that row is the canary.
-  const partition = { ...problem.partition, kind: "broadcast" as const, rows: Int32Array.of(0), heldOut: Int32Array.of() };
+  const partition = {
+    ...problem.partition,
+    kind: "broadcast" as const,
+    rows: Int32Array.of(0),
+    heldOut: Int32Array.of(),
+  };
   const alone = { ...world, problem: { ...problem, partition } };
   const ownTrainer = createTrainer(alone, {
     lossAndGradient: (at, _, out) => probe(at, input, label, out, ofInput),
@@ -118,7 +125,9 @@ export function runAudit(world: World, engine: Engine, trainer: Trainer, job: Au
   // A score is linear in the sum, so each client trains once and leaves one number.
   const end = job.model.slice();
   const pool = sample(stream(seed, "audit clients", round), world.clients, Math.min(world.clients, audit.mockClients));
-  const shares = pool.map((client) => dot(direction, updateOf(world, trainer, job, client, trainer.localOf(client), end)));
+  const shares = pool.map((client) =>
+    dot(direction, updateOf(world, trainer, job, client, trainer.localOf(client), end)),
+  );
   const canaryShare = dot(direction, update);
 
   const mockRound = (trial: number): number => {

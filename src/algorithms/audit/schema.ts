@@ -26,18 +26,17 @@ export type AuditSettings = z.output<typeof auditSchema>;
 interface Audited {
   rounds: number;
   audit?: AuditSettings;
-  data?: { task?: string };
-  engine?: { type: string };
 }
+
+export const WITHOUT_INPUT_GRADIENTS =
+  "audit: no gradient reaches the tokens of a TensorFlow.js model with an Embedding layer. Use a built-in model.";
 
 /** Why the experiment's audit cannot run, if it cannot. An objective has no partition. */
 export function auditRefusal(settings: Audited, partition: Partition | undefined, layout: Layout): string | undefined {
-  const { audit, rounds, data, engine } = settings;
+  const { audit, rounds } = settings;
   if (audit === undefined) return undefined;
   if (partition === undefined) return "audit: a canary is an example, and an objective has none. Use data and a model.";
-  if (data?.task === "regression") return "audit: a canary needs a class as its label. Use a classification task.";
-  if (engine?.type === "tfjs")
-    return "audit: it needs gradients of the inputs, which `engine: tfjs` lacks. Use a built-in model on the kernels.";
+  if (layout.tensors.some(({ name }) => name.endsWith("/embeddings"))) return WITHOUT_INPUT_GRADIENTS;
   if (layout.sharedEnd < layout.size)
     return "audit: mock rounds start every client from one model. Remove `model.personal`.";
   const late = audit.rounds.find((round) => round > rounds);

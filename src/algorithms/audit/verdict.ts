@@ -81,7 +81,10 @@ export function verdictOf(practice: Scores, scored: Scores, delta: number, confi
   return {
     roc: Array.from({ length: points + 1 }, (_, k) => {
       const cut = cuts[Math.round((k * (cuts.length - 1)) / points)];
-      return { falsePositiveRate: cut.falsePositives / trials, truePositiveRate: (trials - cut.falseNegatives) / trials };
+      return {
+        falsePositiveRate: cut.falsePositives / trials,
+        truePositiveRate: (trials - cut.falseNegatives) / trials,
+      };
     }),
     areaUnderCurve: area / (trials * trials),
     falsePositiveRate: falsePositives / trials,
