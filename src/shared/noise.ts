@@ -2,6 +2,7 @@
  * Random numbers in bulk. Each call takes a key from its stream, so two calls never repeat each other, and entries 2n
  * and 2n + 1 come from `threefry(key0, key1, n, 0)`. The loops here define the bits of the kernels in native/noise.h.
  */
+import { nativePass } from "./kernels/pass";
 import { threefry, type Random } from "./random";
 import type { Vector } from "./vectors";
 
@@ -9,6 +10,7 @@ const { fround, sqrt } = Math;
 
 /** Σ ±stream modulo 2^32. `streams` holds three numbers for each: the two words of its key, and 1 or -1. */
 export function sumStreams(out: Int32Array, streams: Int32Array): void {
+  if (nativePass("sumStreams", [out, streams]) !== undefined) return;
   out.fill(0);
   for (let s = 0; s < streams.length; s += 3) {
     for (let i = 0; i < out.length; i += 2) {
@@ -61,6 +63,7 @@ export function addGaussian(vector: Vector, deviation: number, random: Random): 
   const key1 = random.uint32() | 0;
   if (deviation === 0) return;
   const single = vector.BYTES_PER_ELEMENT === 4;
+  if (single && nativePass("addGaussian", [vector as Float32Array], [key0, key1], [deviation]) !== undefined) return;
   const spread = single ? fround(deviation) : deviation;
   for (let i = 0; i < vector.length; i += 2) {
     const words = threefry(key0, key1, i / 2, 0);

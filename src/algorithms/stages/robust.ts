@@ -7,7 +7,17 @@ import { z } from "zod";
 import { invariant } from "../../shared/errors";
 import { exp } from "../../shared/math";
 import { choice, count, positive, variant, wholeNumber } from "../../shared/schema";
-import { addDifferences, allFinite, copy, mean, squaredDistance, type Vector } from "../../shared/vectors";
+import {
+  addDifferences,
+  allFinite,
+  combine,
+  copy,
+  mean,
+  squaredDistance,
+  trackSquares,
+  type Vector,
+} from "../../shared/vectors";
+import { hasKernels, nativePass } from "./native";
 import { shareOf } from "./numbers";
 import { scratch } from "./scratch";
 
@@ -38,11 +48,18 @@ export const aggregatorSchema = choice("aggregator", [
 export type Aggregator = z.output<typeof aggregatorSchema>;
 
 const doubleScratch = scratch<Float64Array>(Float64Array);
+const floatScratch = scratch<Float32Array>(Float32Array);
+/** The kernel sorts this many coordinates side by side. */
+const COLUMNS = 64;
 /** The largest minority. */
 const minorityOf = (count: number): number => (count - 1) >> 1;
 
 /** In each coordinate, the float64 sum in ascending order of all but the `trimmed` values at each end, divided. */
 function trimmedMean(out: Vector, vectors: readonly Vector[], trimmed: number): void {
+  if (hasKernels(out)) {
+    const buffers = [out, floatScratch(COLUMNS * vectors.length), ...(vectors as Float32Array[])];
+    if (nativePass("trimmedMean", buffers, [trimmed]) !== undefined) return;
+  }
   const column = doubleScratch(vectors.length);
   for (let i = 0; i < out.length; i++) {
     for (let k = 0; k < column.length; k++) column[k] = vectors[k][i];
@@ -114,22 +131,16 @@ export function fewestVectors(spec: Aggregator): number {
 /** In each coordinate, the honest vectors' mean less `z` of their (population) standard deviations. */
 export function littleIsEnough(out: Vector, honest: readonly Vector[], z: number): void {
   invariant(honest.length > 0, "at least one honest vector");
-  // In blocks, so that each vector is read in runs.
-  const BLOCK = 1024;
-  const sums = doubleScratch(2 * BLOCK);
-  for (let first = 0; first < out.length; first += BLOCK) {
-    const length = Math.min(BLOCK, out.length - first);
-    sums.fill(0);
-    for (const vector of honest) for (let i = 0; i < length; i++) sums[i] += vector[first + i];
-    for (let i = 0; i < length; i++) sums[i] /= honest.length;
-    for (const vector of honest) {
-      for (let i = 0; i < length; i++) {
-        const deviation = vector[first + i] - sums[i];
-        sums[BLOCK + i] += deviation * deviation;
-      }
-    }
-    for (let i = 0; i < length; i++) out[first + i] = sums[i] - z * Math.sqrt(sums[BLOCK + i] / honest.length);
+  const { length } = out;
+  const memory = out.BYTES_PER_ELEMENT === 4 ? floatScratch(3 * length) : doubleScratch(3 * length);
+  const [centre, variance, deviation] = [0, 1, 2].map((k) => memory.subarray(k * length, (k + 1) * length));
+  mean(centre, honest);
+  variance.fill(0);
+  for (const vector of honest) {
+    combine(deviation, [1, -1], [vector, centre]);
+    trackSquares(variance, deviation, 1, 1 / honest.length, false);
   }
+  for (let i = 0; i < length; i++) out[i] = centre[i] - z * Math.sqrt(variance[i]);
 }
 
 /** Φ(x) for x in [0, 8], by a series whose terms are all positive. */

@@ -6,12 +6,14 @@
 import { z } from "zod";
 import { InputError, invariant, suggest } from "../../shared/errors";
 import { pow } from "../../shared/math";
+import { bytesOf } from "../../shared/memory";
 import { sumStreams } from "../../shared/noise";
 import { stream } from "../../shared/random";
 import { options, positive } from "../../shared/schema";
 import type { Vector } from "../../shared/vectors";
 import { messageBytes } from "../../shared/wire";
 import { bitsFor, packedBytes } from "./compression/packing";
+import { hasKernels, nativePass } from "./native";
 import { roundToEven } from "./numbers";
 import { wordScratch } from "./scratch";
 
@@ -80,12 +82,20 @@ function setupBytes(members: number): { up: number; down: number } {
   };
 }
 
+/** Kernels take no doubles but as bytes. */
+const factorCell = new Float64Array(1);
+
 function addField(total: Float64Array, values: Vector, masks: Int32Array, weight: number, field: Field): number {
   const { offset, size, bits, scale } = field;
   const [factor, limit, spare] = [weight * scale, pow(2, bits - 1), 32 - bits];
+  if (hasKernels(values)) {
+    factorCell[0] = factor;
+    const result = nativePass("addMasked", [bytesOf(total), values, masks, bytesOf(factorCell)], [offset, size, bits]);
+    if (result !== undefined) return result;
+  }
   let clamped = 0;
   for (let i = offset; i < offset + size; i++) {
-    const isFinite = Number.isFinite(values[i]);
+    const isFinite = Number.isFinite(values[i] * factor);
     const rounded = isFinite ? roundToEven(values[i] * factor) : 0;
     const fixed = Math.max(-limit, Math.min(limit - 1, rounded));
     if (fixed !== rounded) clamped++;

@@ -1,5 +1,6 @@
 /** IEEE binary16, rounded to nearest even. Magnitudes from 65,520 on become infinite. */
 import { pow } from "../../../shared/math";
+import { hasKernels, nativePass } from "../native";
 import { roundToEven } from "../numbers";
 import { defineCompressor } from "./define";
 import { viewOf } from "./packing";
@@ -38,5 +39,6 @@ export const half = defineCompressor({
       const view = viewOf(bytes);
       for (let i = 0; i < size; i++) out[i] = fromHalf(view.getUint16(2 * i, true));
     },
+    apply: (values) => hasKernels(values) && nativePass("roundToHalf", [values]) !== undefined,
   }),
 });

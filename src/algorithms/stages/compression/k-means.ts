@@ -1,4 +1,5 @@
 /** Lloyd's algorithm in float32. Points lie coordinate by coordinate, and centroids one after another. */
+import { nativePass } from "../../../shared/kernels/pass";
 import { below, sample, type Random } from "../../../shared/random";
 import { scratch } from "../scratch";
 
@@ -10,6 +11,8 @@ const memberScratch = scratch<Int32Array>(Int32Array);
 export function assign(nearest: Int32Array, points: Float32Array, centroids: Float32Array): number {
   const count = nearest.length;
   const width = points.length / count;
+  const result = nativePass("nearestCentroids", [nearest, points, centroids], [count, width, centroids.length / width]);
+  if (result !== undefined) return result;
   let changed = 0;
   for (let p = 0; p < count; p++) {
     let best = 0;

@@ -9,6 +9,7 @@ import { z } from "zod";
 import { fillRandom } from "../../../shared/noise";
 import type { Random } from "../../../shared/random";
 import { bytesPerValue } from "../../../shared/wire";
+import { hasKernels, nativePass } from "../native";
 import { roundToEven } from "../numbers";
 import { wordScratch } from "../scratch";
 import { defineCompressor } from "./define";
@@ -80,6 +81,16 @@ export const quantize = defineCompressor({
           const zero = readValue(view, dtype, 2 * channel + 1);
           for (; i < (channel + 1) * width; i++) out[i] = round(single, read() - zero) * scale;
         }
+      },
+      apply(values, { random }) {
+        if (!hasKernels(values)) return false;
+        nativePass(
+          "quantize",
+          rounding === "stochastic" ? [values, dither(size, random)] : [values],
+          [channels, width],
+          [top],
+        );
+        return true;
       },
     };
   },

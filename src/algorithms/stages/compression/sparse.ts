@@ -9,6 +9,7 @@ import { fillRandom } from "../../../shared/noise";
 import type { Random } from "../../../shared/random";
 import type { Vector } from "../../../shared/vectors";
 import { bytesPerValue } from "../../../shared/wire";
+import { hasKernels, nativePass } from "../native";
 import { shareOf } from "../numbers";
 import { scratch, wordScratch } from "../scratch";
 import { defineCompressor, type TensorCoder, type TensorForm } from "./define";
@@ -65,6 +66,11 @@ function sparseCoder({ size, dtype }: TensorForm, keep: number, isRandom: boolea
       out.fill(0);
       if (!isMask) for (let k = 0; k < kept; k++) out[read()] = readValue(view, dtype, k);
       else for (let i = 0, k = 0; i < size; i++) if (read() === 1) out[i] = readValue(view, dtype, k++);
+    },
+    apply(values, { random }) {
+      if (!hasKernels(values)) return false;
+      nativePass("keepHighest", [values, drawLots(random) ?? wordScratch(size)], [size, kept, isRandom ? 1 : 0]);
+      return true;
     },
   };
 }
