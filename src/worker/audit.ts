@@ -13,6 +13,7 @@ import type { Engine } from "../models/engine";
 import { DivergedError, InputError, invariant } from "../shared/errors";
 import { part } from "../shared/layout";
 import { product } from "../shared/math";
+import { addGaussian } from "../shared/noise";
 import { below, normal, sample, stream } from "../shared/random";
 import { combine, copy, dot, type Vector } from "../shared/vectors";
 import { createTrainer, type Trainer } from "./trainer";
@@ -130,6 +131,7 @@ export function runAudit(world: World, engine: Engine, trainer: Trainer, job: Au
   );
   const canaryShare = dot(direction, update);
 
+  const noise = direction.slice();
   const mockRound = (trial: number): number => {
     const random = stream(seed, "audit cohort", round, trial);
     // Cohorts without replacement from a part of the population would be more alike than real ones.
@@ -137,8 +139,11 @@ export function runAudit(world: World, engine: Engine, trainer: Trainer, job: Au
       pool.length === world.clients && cohort <= pool.length
         ? sample(random, pool.length, cohort)
         : Array.from({ length: cohort }, () => below(random, pool.length));
-    const noise = noiseMultiplier * normal(stream(seed, "audit noise", round, trial));
-    return members.reduce((total, member) => total + shares[member], noise);
+    const sum = members.reduce((total, member) => total + shares[member], 0);
+    if (noiseMultiplier === 0) return sum;
+    // One normal draw has the same law, but the server's own sampler is part of what is audited.
+    addGaussian(noise.fill(0), noiseMultiplier, stream(seed, "audit noise", round, trial));
+    return sum + dot(direction, noise);
   };
   const scoresFrom = (first: number): Scores => ({
     absent: new Float64Array(trials).map((_, i) => mockRound(first + 2 * i)),

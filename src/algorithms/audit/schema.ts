@@ -16,7 +16,7 @@ export const auditSchema = options({
   designClients: count.default(128).describe("The most unseen clients whose updates the design steers clear of."),
   designSteps: count.default(300).describe("Steps of Adam on the canary's input."),
   designLr: positive
-    .default(0.3)
+    .default(1)
     .describe("Adam's first rate, in standard deviations of the inputs or in logits of tokens. It falls to 0."),
   confidence: z.number().min(0.5).lt(1).default(0.95).describe("The probability with which each bound holds."),
 });
