@@ -29,4 +29,6 @@ export interface StudyView {
   target?: Record<string, number>;
   /** Paragraphs under the table. */
   notes?: string[];
+  /** Shown above everything else. */
+  warnings?: string[];
 }

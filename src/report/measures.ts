@@ -1,0 +1,56 @@
+/** How metrics are named and their values written. */
+import { higherIsBetter } from "../experiment/metrics";
+import { duration, short, size, whole } from "./format";
+import { shortened } from "./markup";
+
+/** The running totals that curves are drawn against, with their part of a file name. */
+export const AXES = new Map([
+  ["round", "round"],
+  ["examplesProcessed", "examples"],
+  ["simulatedSeconds", "time"],
+  ["bytes", "bytes"],
+  ["maxNodeBytes", "busiest-bytes"],
+]);
+
+export const isMeasure = (key: string): boolean => !AXES.has(key) && !["digest", "bytesUp", "bytesDown"].includes(key);
+
+const LABELS = new Map([
+  ["simulatedSeconds", "Simulated time"],
+  ["bytes", "Data sent"],
+  ["bytesUp", "Data uploaded"],
+  ["bytesDown", "Data downloaded"],
+  ["maxNodeBytes", "Traffic of the busiest participant"],
+  ["trainLoss", "Training loss"],
+  ["consensus", "Disagreement among nodes"],
+  ["meanDrift", "Drift of the nodes' mean"],
+  ["squaredDistance", "Squared distance to the optimum"],
+  ["epsilon", "Privacy spent, ε"],
+]);
+
+/** `testAccuracy` reads "Test accuracy". A name that is not in camel case stays as it is. */
+export function labelOf(metric: string): string {
+  if (!/^[a-z]+([A-Z][a-z]+)*$/.test(metric)) return shortened(metric, 44);
+  const words = metric.replace(/[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`).replace("fine tuned", "fine-tuned");
+  return LABELS.get(metric) ?? shortened(words[0].toUpperCase() + words.slice(1), 44);
+}
+
+const isBytes = (metric: string): boolean => ["bytes", "bytesUp", "bytesDown", "maxNodeBytes"].includes(metric);
+
+export function written(metric: string, value: number): string {
+  if (isBytes(metric)) return size(value);
+  if (metric === "simulatedSeconds") return duration(value);
+  if (metric === "round" || metric === "examplesProcessed") return whole(Math.round(value));
+  return higherIsBetter(metric) && Math.abs(value) <= 1 ? `${(100 * value).toFixed(2)}%` : short(value);
+}
+
+/** The unit in which an axis that reaches `largest` has short numbers. */
+export function unitOf(metric: string, largest: number): { name?: string; size: number } {
+  const among = (units: Record<string, number>): { name?: string; size: number } => {
+    const [name, size] = Object.entries(units).findLast(([, size]) => largest >= 2 * size) ?? Object.entries(units)[0];
+    return { name: name || undefined, size };
+  };
+  if (isBytes(metric)) return among({ bytes: 1, kB: 1e3, MB: 1e6, GB: 1e9, TB: 1e12, PB: 1e15 });
+  if (metric === "simulatedSeconds") return largest < 600 ? { name: "s", size: 1 } : among({ min: 60, h: 3600 });
+  if (metric === "examplesProcessed") return among({ "": 1, thousands: 1e3, millions: 1e6, billions: 1e9 });
+  return higherIsBetter(metric) && largest <= 1 ? { name: "%", size: 0.01 } : { size: 1 };
+}

@@ -1,0 +1,90 @@
+/** A page as plain data, and its HTML. */
+import { createHash } from "node:crypto";
+import { SCRIPT, STYLE } from "./assets";
+import type { Figure } from "./canvas";
+import { counted } from "./format";
+import { escape } from "./markup";
+import type { Table } from "./view";
+
+export const FIGURES_FOLDER = "figures";
+
+/** Its parts appear in this order. One that is empty is left out. */
+export interface Section {
+  title: string;
+  table?: Table;
+  paragraphs?: string[];
+  figures?: Figure[];
+  /** Written to the folder, but kept off the page for its size. */
+  savedOnly?: Figure[];
+  command?: string;
+  /** Long texts, folded away. */
+  listings?: { title: string; text: string }[];
+}
+
+export interface Page {
+  title: string;
+  subtitle?: string;
+  warnings: string[];
+  sections: Section[];
+}
+
+type FileOf = (figure: Figure) => string;
+
+const paragraph = (text: string): string => `<p>${escape(text)}</p>`;
+
+function tableHtml({ header, rows }: Table): string {
+  const isNumeric = header.map((_, column) => column > 0 && rows.every((row) => /^([-−–—∞]|\d|$)/.test(row[column] ?? "")));
+  const line = (tag: string, cells: string[]): string =>
+    `<tr>${cells.map((cell, i) => `<${tag}${isNumeric[i] ? ' class="number"' : ""}>${escape(cell)}</${tag}>`).join("")}</tr>`;
+  const body = rows.map((row) => line("td", row)).join("\n");
+  return `<div class="table"><table><thead>${line("th", header)}</thead><tbody>${body}</tbody></table></div>`;
+}
+
+function figureHtml(figure: Figure, fileOf: FileOf): string {
+  const { svg, caption, hover } = figure;
+  // Without `<`, no text can close the element or open a comment.
+  const data = hover && `<script type="application/json">${JSON.stringify(hover).replaceAll("<", "\\u003c")}</script>`;
+  const link = `<a href="${FIGURES_FOLDER}/${fileOf(figure)}">SVG</a>`;
+  return `<figure>${svg}<figcaption>${escape(caption)} ${link}</figcaption>${data ?? ""}</figure>`;
+}
+
+function sectionHtml(section: Section, fileOf: FileOf): string {
+  const { title, table, paragraphs = [], figures = [], savedOnly = [], command, listings = [] } = section;
+  const links = savedOnly.map(fileOf).map((file) => `<a href="${FIGURES_FOLDER}/${file}">${file}</a>`);
+  const folded = (summary: string, html: string): string => `<details><summary>${escape(summary)}</summary>${html}</details>`;
+  const parts = [
+    table && table.rows.length > 0 && tableHtml(table),
+    ...paragraphs.map(paragraph),
+    figures.length > 0 && `<div class="figures">${figures.map((figure) => figureHtml(figure, fileOf)).join("\n")}</div>`,
+    links.length > 0 && folded(`${counted(links.length, "more figure")} in ${FIGURES_FOLDER}/`, links.join("<br>")),
+    command && `<pre class="command">${escape(command)}</pre>`,
+    ...listings.map(({ title, text }) => folded(title, `<pre>${escape(text)}</pre>`)),
+  ].filter(Boolean);
+  return parts.length === 0 ? "" : `<section><h2>${escape(title)}</h2>\n${parts.join("\n")}</section>`;
+}
+
+/** `fileOf` gives names that need no escaping. */
+export function pageHtml({ title, subtitle, warnings, sections }: Page, fileOf: FileOf): string {
+  const hash = createHash("sha256").update(SCRIPT).digest("base64");
+  const policy = `default-src 'none'; style-src 'unsafe-inline'; img-src data:; script-src 'sha256-${hash}'`;
+  return `<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="${policy}">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<link rel="icon" href="data:,">
+<title>${escape(title)}</title>
+<style>${STYLE}</style>
+</head>
+<body>
+<h1>${escape(title)}</h1>
+${subtitle ? paragraph(subtitle) : ""}
+${warnings.map((warning) => `<p class="warning">${escape(warning)}</p>`).join("\n")}
+${sections.map((section) => sectionHtml(section, fileOf)).join("\n")}
+<div id="tip" role="tooltip" hidden></div>
+<script>${SCRIPT}</script>
+</body>
+</html>
+`;
+}

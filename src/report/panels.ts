@@ -1,0 +1,74 @@
+/** Decides which metrics get a figure, and against what. */
+import { higherIsBetter, type MetricsRow } from "../experiment/metrics";
+import { finiteValue } from "./curves";
+import { AXES, isMeasure, labelOf } from "./measures";
+import type { Series } from "./view";
+
+/** A vertical axis. A lone series draws related metrics together; otherwise there is one. */
+export interface Panel {
+  name: string;
+  label: string;
+  metrics: string[];
+}
+
+const LEADING = ["deployedAccuracy", "testAccuracy", "suboptimality", "testLoss", "trainLoss", "consensus"];
+const MAX_PANELS = 40;
+
+const FAMILIES: [RegExp, string][] = [
+  [/^(test|deployed|worstNode|validation|deployedValidation)Accuracy$/, "accuracy"],
+  [/^(train|test|deployed|validation|deployedValidation)Loss$/, "loss"],
+  [/^(mean|max)Staleness$/, "staleness"],
+  [/^(\w+(?:Accuracy|Loss))(Mean|LowerQuartile|Median|UpperQuartile|Worst)$/, "$1"],
+];
+
+function familyOf(metric: string): string {
+  const family = FAMILIES.find(([pattern]) => pattern.test(metric));
+  return family ? metric.replace(...family) : metric;
+}
+
+/** Whether any two rows hold different values. */
+function varies(runs: readonly MetricsRow[][], metric: string): boolean {
+  let seen: number | undefined;
+  const differs = (row: MetricsRow): boolean => {
+    const value = finiteValue(row, metric);
+    return value !== undefined && (seen ??= value) !== value;
+  };
+  return runs.some((rows) => rows.some(differs));
+}
+
+/** The measures that hold a number somewhere, the most telling first. With one global model, deployed ones repeat. */
+export function measuresOf(runs: readonly MetricsRow[][], first: readonly string[] = []): string[] {
+  const found = new Set<string>();
+  for (const row of runs.flat()) {
+    for (const key in row) if (!found.has(key) && isMeasure(key) && finiteValue(row, key) !== undefined) found.add(key);
+  }
+  const repeats = (metric: string): boolean => {
+    if (!/^deployed(Validation)?(Accuracy|Loss)$/.test(metric)) return false;
+    const twin = metric.replace(/^deployedV/, "v").replace(/^deployed/, "test");
+    return runs.every((rows) => rows.every((row) => finiteValue(row, metric) === finiteValue(row, twin)));
+  };
+  const wanted = new Set([...first, ...LEADING, ...found]);
+  const asked = (metric: string): boolean => first.includes(metric);
+  return [...wanted].filter((metric) => found.has(metric) && (asked(metric) || !repeats(metric)));
+}
+
+export function panelsOf(series: readonly Series[], targets: readonly string[]): Panel[] {
+  const runs = series.flatMap(({ seeds }) => seeds);
+  const drawn = measuresOf(runs, targets).filter((metric, i) => i === 0 || varies(runs, metric));
+  const groups = new Map<string, string[]>();
+  for (const metric of drawn) {
+    const name = series.length === 1 ? familyOf(metric) : metric;
+    groups.set(name, [...(groups.get(name) ?? []), metric]);
+  }
+  return [...groups].slice(0, MAX_PANELS).map(([name, metrics]) => {
+    return { name, label: labelOf(metrics.length > 1 ? name : metrics[0]), metrics };
+  });
+}
+
+/** Rounds, and whatever else moves. One run's busiest participant says nothing that its bytes do not. */
+export function axesOf(series: readonly Series[], { metrics: [metric] }: Panel): string[] {
+  const runs = series.flatMap(({ seeds }) => seeds);
+  const totals = [...AXES.keys()].filter((key) => key !== "maxNodeBytes" || series.length > 1);
+  const keys = higherIsBetter(metric) || /Loss$|^suboptimality$/.test(metric) ? [...totals, "epsilon"] : totals;
+  return keys.filter((key) => key === "round" || varies(runs, key));
+}

@@ -1,0 +1,88 @@
+/** Chooses what an axis spans, and whether it is logarithmic. */
+import type { ScaleOptions } from "@observablehq/plot";
+import { higherIsBetter } from "../experiment/metrics";
+import { axis } from "./canvas";
+import type { Curve } from "./curves";
+import { labelOf, unitOf } from "./measures";
+
+export interface Span {
+  low: number;
+  high: number;
+  log: boolean;
+}
+
+/** Values that differ by more than this factor get a logarithmic axis. */
+const WIDE = 30;
+/** How far above the highest start an axis follows a curve that blows up, when another stays down. */
+const HEADROOM = 100;
+
+const least = (values: readonly number[]): number => values.reduce((a, b) => Math.min(a, b), Infinity);
+const most = (values: readonly number[]): number => values.reduce((a, b) => Math.max(a, b), -Infinity);
+
+export function verticalSpan(metric: string, curves: readonly Curve[], target?: number): Span {
+  const each = curves.map(({ points }) => points.flatMap(({ low, high }) => [low, high])).filter((v) => v.length > 0);
+  const values = [...each.flat(), ...(target === undefined ? [] : [target])];
+  let [low, high] = [least(values), most(values)];
+  const start = most(curves.map(({ points }) => points.find((point) => point.y > 0)?.high ?? 0));
+  const calm = each.map(most).filter((top) => top <= HEADROOM * start);
+  if (start > 0 && calm.length > 0 && high > HEADROOM * start) high = 3 * most([...calm, start, target ?? 0]);
+
+  const smallest = least(values.filter((value) => value > 0));
+  // Rounding can leave a distance just under zero.
+  const log = !higherIsBetter(metric) && low > -1e-9 * high && high > WIDE * smallest;
+  if (log) low = smallest;
+  const margin = low === high ? Math.abs(low) / 20 || 1 : 0;
+  return { low: low - (low === 0 ? 0 : margin), high: high + margin, log };
+}
+
+/** Logarithmic where a linear axis would squeeze a whole curve against its left edge. */
+export function horizontalSpan(curves: readonly Curve[]): Span {
+  const xs = curves.flatMap(({ points }) => points.map(({ x }) => x));
+  const ends = curves.map(({ points }) => points.at(-1)?.x ?? 0).filter((end) => end > 0);
+  const high = most(xs) || 1;
+  // A run that diverged at once is short too, but has nothing to show.
+  const whole = curves.filter(({ points }) => points.length > 4).map(({ points }) => points[points.length - 1].x);
+  const log = ends.length > 0 && high > WIDE * least(whole.filter((end) => end > 0));
+  return { low: log ? least(xs.filter((x) => x > 0)) : 0, high, log };
+}
+
+function plain(value: number): string {
+  const size = Math.abs(value);
+  if (size === 0 || (size >= 1e-3 && size < 1e7)) return value.toLocaleString("en-US", { maximumSignificantDigits: 8 }).replace("-", "−");
+  return Number(value.toPrecision(8)).toExponential().replace("+", "").replaceAll("-", "−");
+}
+
+function logTicks(low: number, high: number): number[] {
+  const [first, last] = [Math.floor(Math.log10(low)), Math.ceil(Math.log10(high))];
+  const step = Math.ceil((last - first) / 8);
+  const ticks: number[] = [];
+  for (let power = Math.ceil(first / step) * step; power <= last; power += step) {
+    ticks.push(...(high / low < 400 ? [1, 2, 5] : [1]).map((digit) => Number(`${digit}e${power}`)));
+  }
+  return ticks.filter((tick) => tick >= low && tick <= high);
+}
+
+const superscript = (power: number): string => String(power).replace(/./g, (c) => "⁰¹²³⁴⁵⁶⁷⁸⁹"[Number(c)] ?? "⁻");
+
+export interface Axis {
+  options: ScaleOptions;
+  /** Into the axis's unit. What a logarithmic axis cannot hold goes far past its low end. */
+  at: (value: number) => number;
+}
+
+export function axisOf(metric: string, { low, high, log }: Span, label = labelOf(metric)): Axis {
+  const unit = unitOf(metric, high);
+  const domain = [low / unit.size, high / unit.size];
+  const named = { ...axis(unit.name ? `${label} (${unit.name})` : label), domain };
+  if (!log) {
+    // Far-off points would overflow a renderer's coordinates.
+    const at = (value: number): number => Math.min(value, high + 50 * (high - low)) / unit.size;
+    const ticks = metric === "round" && high <= 6 ? [...Array(Math.floor(high) + 1).keys()] : 6;
+    return { options: { ...named, ticks, tickFormat: plain }, at };
+  }
+  const ticks = logTicks(domain[0], domain[1]);
+  const isPlain = high / low < 400 || ticks.every((tick) => tick >= 1e-3 && tick <= 1e4);
+  const tickFormat = isPlain ? plain : (tick: number): string => `10${superscript(Math.round(Math.log10(tick)))}`;
+  const floor = Math.max(low * Math.sqrt(low / high), Number.MIN_VALUE);
+  return { options: { ...named, type: "log", ticks, tickFormat }, at: (value) => Math.max(value, floor) / unit.size };
+}

@@ -1,0 +1,120 @@
+/** Reads all that a report shows of a run. Only the summary and the metrics must be whole. */
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { parse } from "yaml";
+import { z } from "zod";
+import type { AuditResult } from "../algorithms/audit/result";
+import { FILES, readRun, type StoredRun } from "../coordinator/folder/stored-run";
+import type { Outcome } from "../coordinator/loop";
+import type { Mapping } from "../experiment/source";
+import { InputError } from "../shared/errors";
+import { decodeText, readInput } from "../shared/files";
+import type { Scene } from "./scene";
+import { OUTCOMES } from "./timeline-figure";
+
+export interface ShownRun extends StoredRun {
+  experiment?: { text: string; settings: Mapping };
+  scene?: Scene;
+  audits: AuditResult[];
+  /** The files that could not be read. */
+  damaged: string[];
+}
+
+const number = z.number();
+const bound = number.nullable();
+
+const labels = z
+  .object({
+    classes: number,
+    names: z.array(z.string()).min(1),
+    sample: z.array(z.object({ name: z.string(), size: number, counts: z.array(number) })).min(1),
+  })
+  .refine(({ names, sample }) => sample.every(({ counts }) => counts.length === names.length));
+
+const strand = z
+  .object({ nodes: z.array(number).min(1).max(1000), edges: z.array(z.tuple([number, number])) })
+  .refine(({ nodes, edges }) => edges.flat().every((node) => nodes.includes(node)));
+
+const graph = z.object({
+  type: z.literal("graph"),
+  name: z.string(),
+  directed: z.boolean(),
+  changing: z.boolean(),
+  strands: z.array(strand),
+});
+
+const turn = z.object({
+  round: number,
+  client: number,
+  rows: number,
+  start: number,
+  end: number,
+  bytes: number,
+  outcome: z.enum(Object.keys(OUTCOMES) as Outcome[]),
+});
+
+const scene: z.ZodType<Scene> = z.object({
+  clients: z.int().positive(),
+  labels: labels.optional(),
+  topology: z.union([graph, z.object({ type: z.literal("server") })]).optional(),
+  timeline: z.array(turn).optional(),
+});
+
+const audit: z.ZodType<AuditResult> = z.object({
+  round: number,
+  canary: z.enum(["designed", "random"]),
+  trials: number,
+  roc: z.array(z.object({ falsePositiveRate: number, truePositiveRate: number })),
+  areaUnderCurve: number,
+  falsePositiveRate: number,
+  falseNegativeRate: number,
+  empiricalEpsilon: bound,
+  epsilonLower: number,
+  epsilonUpper: bound,
+  confidence: number,
+  theoreticalEpsilon: bound,
+  delta: number,
+  canaryHealth: number,
+  canaryNormRatio: number,
+});
+
+/** The fields of a summary that a page shows. */
+const summary = z.object({
+  status: z.string(),
+  message: z.string().optional(),
+  round: number,
+  digest: z.string(),
+  versions: z.object({ fedloom: z.string(), node: z.string() }),
+  engine: z.string(),
+  wallClockSeconds: number,
+  warnings: z.array(z.string()),
+});
+
+export function readShownRun(directory: string): ShownRun {
+  const run = readRun(directory);
+  const key = summary.safeParse(run.summary).error?.issues[0].path.join(".");
+  if (key !== undefined) {
+    const path = join(directory, FILES.summary);
+    throw new InputError(`${path}: \`${key}\` is missing or damaged. Put the file back as the run wrote it.`);
+  }
+  const damaged: string[] = [];
+  function optional<T>(name: string, read: (text: string) => T): T | undefined {
+    const path = join(directory, name);
+    try {
+      return existsSync(path) ? read(decodeText(readInput(path))) : undefined;
+    } catch {
+      damaged.push(name);
+      return undefined;
+    }
+  }
+  const experiment = optional(FILES.experiment, (text) => {
+    return { text, settings: z.record(z.string(), z.json()).parse(parse(text, { logLevel: "error" })) };
+  });
+  return {
+    ...run,
+    experiment,
+    scene: optional(FILES.scene, (text) => scene.parse(JSON.parse(text))),
+    audits: optional(FILES.audit, (text) => z.array(audit).parse(JSON.parse(text))) ?? [],
+    damaged,
+  };
+}

@@ -1,0 +1,73 @@
+/** When each client worked, and what came of it. */
+import type { Outcome } from "../coordinator/loop";
+import { axis, draw, FAINT, styleAt, textWidth, type Figure } from "./canvas";
+import { counted, short } from "./format";
+import { libraries } from "./libraries";
+import { axisOf } from "./scales";
+import type { Scene } from "./scene";
+
+type Timeline = NonNullable<Scene["timeline"]>;
+type Turn = Timeline[number];
+
+const MAX_ROWS = 40;
+const MAX_TURNS = 800;
+
+export const OUTCOMES: Record<Outcome, string> = {
+  used: "Used",
+  dropped: "Dropped out",
+  late: "Late",
+  lost: "Message lost",
+  stale: "Too stale",
+  offline: "Went offline",
+};
+
+export function timelineFigure(timeline: Timeline): Figure {
+  const { Plot } = libraries();
+  const byStart = [...timeline].sort((a, b) => a.start - b.start || a.client - b.client);
+  const all = [...new Set(byStart.map(({ client }) => client))];
+  const count = Math.min(all.length, MAX_ROWS);
+  const clients = Array.from({ length: count }, (_, i) => all[Math.floor((i * all.length) / count)]);
+  const turns = byStart.filter(({ client }) => clients.includes(client)).slice(0, MAX_TURNS);
+  const time = axisOf("simulatedSeconds", { low: 0, high: Math.max(...turns.map(({ end }) => end)) || 1, log: false });
+  const [x1, x2] = [({ start }: Turn) => time.at(start), ({ end }: Turn) => time.at(end)];
+
+  const kinds = Object.entries(OUTCOMES)
+    .map(([outcome, name], i) => {
+      const { color, symbol } = styleAt(i);
+      const own = turns.filter((turn) => turn.outcome === outcome);
+      return { name, color, symbol: outcome === "used" ? undefined : symbol, own };
+    })
+    .filter(({ own }) => own.length > 0);
+  const marks = kinds.map(({ name, color, symbol, own }) => {
+    const title = ({ client, round, start, end, rows }: Turn): string =>
+      `Client ${client}, round ${round}: ${name.toLowerCase()}\n${short(start)} to ${short(end)} s, ${counted(rows, "example")}`;
+    // The outline parts turns that touch, and keeps the briefest visible.
+    const bar = { x1, x2, y: "client", fill: color, fillOpacity: symbol ? 0.35 : 0.6, stroke: color, strokeWidth: 0.6 };
+    return [Plot.barX(own, { ...bar, title }), symbol && Plot.dot(own, { x: x2, y: "client", symbol, fill: color, title })];
+  });
+
+  const caption = "The clients' first turns";
+  const { svg } = draw({
+    label: caption,
+    plot: {
+      height: 50 + Math.min(230, 40 * count),
+      marginLeft: Math.max(50, 34 + textWidth(String(Math.max(...clients)))),
+      marginRight: 24,
+      marginTop: 10,
+      marginBottom: 40,
+      x: { ...time.options, inset: 5, grid: true },
+      y: {
+        ...axis("Client"),
+        domain: clients,
+        ticks: clients.filter((_, i) => i % Math.ceil(count / 16) === 0),
+        tickFormat: String,
+        padding: 0.3,
+        round: false,
+      },
+      marks: [marks, Plot.frame({ stroke: FAINT, strokeWidth: 0.8 })],
+    },
+    legend: kinds.map(({ name, color, symbol }) => ({ name, color, symbol, width: symbol ? 0 : 7 })),
+    footnotes: count < all.length ? [`${count} of the ${counted(all.length, "client")} in these turns.`] : [],
+  });
+  return { name: "timeline", caption, svg };
+}
