@@ -45,7 +45,7 @@ function ringAt(svg, [cx, cy], stroke) {
   return svg.appendChild(ring);
 }
 
-function show(svg, curves, event) {
+function show(svg, { across, curves }, event) {
   hide();
   const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(svg.getScreenCTM().inverse());
   const distance = (point) => Math.abs(point[0] - x) + Math.abs(point[1] - y) / 1000;
@@ -56,12 +56,12 @@ function show(svg, curves, event) {
   const best = nearest.reduce((a, b) => (distance(b.point) < distance(a.point) ? b : a)).point;
   const rows = nearest.filter(({ points }) => points[0][0] - 12 <= best[0] && best[0] <= points.at(-1)[0] + 12);
   const heading = document.createElement("b");
-  heading.textContent = best[2];
+  heading.textContent = across + ": " + best[2];
   tip.replaceChildren(heading);
   for (const { name, color, point } of rows.sort((a, b) => a.point[1] - b.point[1])) {
     const row = tip.appendChild(document.createElement("div"));
     row.appendChild(document.createElement("span")).style.background = color;
-    row.append(name + ": " + point[3] + (point[2] === best[2] ? "" : " · " + point[2]));
+    row.append(name + ": " + point[3] + (point[2] === best[2] ? "" : " at " + point[2]));
     rings.push(ringAt(svg, point, color));
   }
   tip.hidden = false;
@@ -72,9 +72,9 @@ function show(svg, curves, event) {
 
 for (const data of document.querySelectorAll("figure > script")) {
   const svg = data.parentNode.querySelector("svg");
-  let curves;
+  let hover;
   for (const type of ["pointermove", "pointerdown"]) {
-    svg.addEventListener(type, (event) => show(svg, (curves ??= JSON.parse(data.textContent)), event));
+    svg.addEventListener(type, (event) => show(svg, (hover ??= JSON.parse(data.textContent)), event));
   }
   svg.addEventListener("pointerleave", (event) => event.pointerType === "touch" || hide());
 }

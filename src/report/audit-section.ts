@@ -1,6 +1,6 @@
 /** What the canary audits of a run found. */
 import type { AuditResult } from "../algorithms/audit/result";
-import { axis, draw, FAINT, styleAt, WIDTH, type Figure, type Hover } from "./canvas";
+import { axis, draw, FAINT, FRAME, styleAt, WIDTH, type Figure, type Hover } from "./canvas";
 import { short, whole } from "./format";
 import { libraries } from "./libraries";
 import type { Section } from "./page";
@@ -8,7 +8,6 @@ import { axisOf } from "./scales";
 
 const MAX_ROC_CURVES = 7;
 const MAX_TABLE_ROWS = 100;
-const FRAME = { height: 280, marginLeft: 66, marginRight: 24, marginTop: 10, marginBottom: 40 };
 
 const bound = (value: number | null): string => (value === null ? "∞" : short(value));
 const percent = (value: number): string => `${Number((100 * value).toFixed(1))}%`;
@@ -50,14 +49,19 @@ function rocFigure(all: readonly AuditResult[]): Figure {
     legend: [...curves, guess],
   });
   const hover = curves.map(({ name, color, points }): Hover => {
-    return { name, color, points: points.map(([x, y]) => [...place(x, y), `False positives ${percent(x)}`, `${percent(y)} found`]) };
+    return { name, color, points: points.map(([x, y]) => [...place(x, y), percent(x), `${percent(y)} found`]) };
   });
-  return { name: "audit roc", caption, svg, hover };
+  return { name: "audit roc", caption, svg, hover: { across: "False positive rate", curves: hover } };
 }
 
 function epsilonFigure(audits: readonly AuditResult[]): Figure {
   const { Plot } = libraries();
-  const values = audits.flatMap((one) => [one.empiricalEpsilon, one.epsilonLower, one.epsilonUpper, one.theoreticalEpsilon]);
+  const values = audits.flatMap((one) => [
+    one.empiricalEpsilon,
+    one.epsilonLower,
+    one.epsilonUpper,
+    one.theoreticalEpsilon,
+  ]);
   const high = 1.12 * (values.reduce((a: number, b) => Math.max(a, b ?? 0), 0) || 1);
   const rounds = axisOf("round", { low: 0, high: audits[audits.length - 1].round || 1, log: false });
   const [measured, proved] = [styleAt(0), { ...styleAt(1), dash: "6 3" }];
@@ -79,9 +83,15 @@ function epsilonFigure(audits: readonly AuditResult[]): Figure {
         Plot.dot(theory, { x, y: "theoreticalEpsilon", symbol: proved.symbol, r: 3.3, fill: proved.color }),
         Plot.ruleX(audits, { ...bars, strokeWidth: 1.3 }),
         Plot.text(audits, { ...cap, y: "epsilonLower" }),
-        Plot.text(audits.filter((one) => !open.includes(one)), { ...cap, y: "epsilonUpper" }),
+        Plot.text(
+          audits.filter((one) => !open.includes(one)),
+          { ...cap, y: "epsilonUpper" },
+        ),
         Plot.dot(open, { x, y: () => high, symbol: "triangle", r: 2.6, fill: measured.color }),
-        Plot.dot(audits.filter((one) => one.empiricalEpsilon !== null), { x, y: "empiricalEpsilon", r: 3.6, fill: measured.color }),
+        Plot.dot(
+          audits.filter((one) => one.empiricalEpsilon !== null),
+          { x, y: "empiricalEpsilon", r: 3.6, fill: measured.color },
+        ),
       ],
     },
     legend: [
@@ -98,16 +108,28 @@ function epsilonFigure(audits: readonly AuditResult[]): Figure {
     color,
     points: audits.map((one) => {
       const bounds = key === "empiricalEpsilon" ? ` (${short(one.epsilonLower)} to ${bound(one.epsilonUpper)})` : "";
-      return [...place(one.round, one[key] ?? high), `Round ${whole(one.round)}`, bound(one[key]) + bounds];
+      return [...place(one.round, one[key] ?? high), whole(one.round), bound(one[key]) + bounds];
     }),
   });
-  const hover = [told("Empirical", measured.color, "empiricalEpsilon"), told("Theoretical", proved.color, "theoreticalEpsilon")];
-  return { name: "audit epsilon", caption, svg, hover };
+  const hover = [
+    told("Empirical", measured.color, "empiricalEpsilon"),
+    told("Theoretical", proved.color, "theoreticalEpsilon"),
+  ];
+  return { name: "audit epsilon", caption, svg, hover: { across: "Round", curves: hover } };
 }
 
 /** `run` tells several runs' audits apart. */
 export function auditSection(audits: readonly AuditResult[], run?: string): Section {
-  const header = ["Round", "Canary", "Trials", "Area under ROC", "Empirical ε", "Lower bound", "Upper bound", "Theoretical ε"];
+  const header = [
+    "Round",
+    "Canary",
+    "Trials",
+    "Area under ROC",
+    "Empirical ε",
+    "Lower bound",
+    "Upper bound",
+    "Theoretical ε",
+  ];
   const rows = spread(audits, MAX_TABLE_ROWS).map((one) => [
     whole(one.round),
     one.canary,
@@ -122,6 +144,9 @@ export function auditSection(audits: readonly AuditResult[], run?: string): Sect
       "Every ε here is of one round at sampling rate 1, not of the whole run. The lower bound holds for the mechanism. " +
         "The upper bound limits only what this attack shows.",
     ],
-    figures: [rocFigure(audits), epsilonFigure(audits)].map((figure) => ({ ...figure, name: `${figure.name} ${run ?? ""}` })),
+    figures: [rocFigure(audits), epsilonFigure(audits)].map((figure) => ({
+      ...figure,
+      name: `${figure.name} ${run ?? ""}`,
+    })),
   };
 }

@@ -28,11 +28,14 @@ export const styleAt = (index: number): Style => ({
   dash: DASHES[Math.floor(index / COLORS.length) % DASHES.length],
 });
 
+/** The size and margins of a plot with two axes. */
+export const FRAME = { height: 280, marginLeft: 52, marginRight: 22, marginTop: 10, marginBottom: 40 };
+
 /** A curve for the page's script: each point's place in the SVG, and what to say of it. */
 export interface Hover {
   name: string;
   color: string;
-  points: [x: number, y: number, where: string, value: string][];
+  points: [x: number, y: number, across: string, value: string][];
 }
 
 export interface Figure {
@@ -40,7 +43,7 @@ export interface Figure {
   name: string;
   caption: string;
   svg: string;
-  hover?: Hover[];
+  hover?: { across: string; curves: Hover[] };
 }
 
 export interface Drawing {
@@ -72,7 +75,13 @@ function render(options: PlotOptions): Rendered {
 /** An estimate for 12-pixel Helvetica, since nothing here can measure text. */
 export function textWidth(text: string): number {
   const widthOf = (letter: string): number =>
-    /[ijlftrI .,:;'()/-]/.test(letter) ? 3.6 : /[mwMW@%\u2000-\u{10ffff}]/u.test(letter) ? 11.5 : /[A-Z]/.test(letter) ? 8.4 : 6.7;
+    /[ijlftrI .,:;'()/-]/.test(letter)
+      ? 3.6
+      : /[mwMW@%\u2000-\u{10ffff}]/u.test(letter)
+        ? 11.5
+        : /[A-Z]/.test(letter)
+          ? 8.4
+          : 6.7;
   return [...text].reduce((sum, letter) => sum + widthOf(letter), 0);
 }
 
@@ -85,10 +94,11 @@ export function fitted(text: string, pixels: number): string {
 
 function legendOf(entries: NonNullable<Drawing["legend"]>): { node: SvgNode; height: number } {
   const { Plot } = libraries();
+  const sampleOf = ({ width = 1 }: Style): number => (width === 0 || width > 5 ? 12 : 22);
   const rows = [{ width: 0, items: [] as (Style & { name: string; x: number })[] }];
   for (const entry of entries) {
     const name = fitted(entry.name, WIDTH - 2 * MARGIN - 42);
-    const width = 42 + textWidth(name);
+    const width = sampleOf(entry) + 18 + textWidth(name);
     if (rows[rows.length - 1].width + width > WIDTH - MARGIN) rows.push({ width: 0, items: [] });
     const row = rows[rows.length - 1];
     row.items.push({ ...entry, name, x: row.width });
@@ -97,17 +107,18 @@ function legendOf(entries: NonNullable<Drawing["legend"]>): { node: SvgNode; hei
   const left = (WIDTH - Math.max(...rows.map(({ width }) => width))) / 2 + 7;
   const marks = rows.flatMap(({ items }, row) =>
     items.map(({ name, x, color, symbol, dash, width = 1.8 }) => {
-      const at = (dx: number): [number, number] => [left + x + dx, (row + 0.5) * LINE_HEIGHT];
+      const sample = sampleOf({ color, width });
+      const at = (dx: number): [number, number] => [left + x + dx, 5 + (row + 0.5) * LINE_HEIGHT];
       const line = { stroke: color, strokeWidth: width, strokeDasharray: dash, strokeLinecap: "butt" };
       return [
-        width > 0 ? Plot.line([at(0), at(22)], line) : null,
-        symbol && Plot.dot([at(11)], { symbol, r: 3.4, fill: color }),
-        Plot.text([at(27)], { text: () => name, textAnchor: "start" }),
+        width > 0 ? Plot.line([at(0), at(sample)], line) : null,
+        symbol && Plot.dot([at(sample / 2)], { symbol, r: 3.4, fill: color }),
+        Plot.text([at(sample + 5)], { text: () => name, textAnchor: "start" }),
       ];
     }),
   );
-  const height = rows.length * LINE_HEIGHT + 4;
-  return { node: render({ height, margin: 0, x: { type: "identity" }, y: { type: "identity" }, marks }), height };
+  const [height, pixels] = [rows.length * LINE_HEIGHT + 9, { type: "identity", axis: null } as const];
+  return { node: render({ height, margin: 0, x: pixels, y: pixels, marks }), height };
 }
 
 export function draw({ label, heading, plot, legend = [], footnotes = [] }: Drawing): Drawn {
@@ -117,7 +128,8 @@ export function draw({ label, heading, plot, legend = [], footnotes = [] }: Draw
     parts.push(`<g transform="translate(0,${height})">${markup}</g>`);
     height += room;
   };
-  const centred = (text: string, style: string): string => `<text x="${WIDTH / 2}" y="13" ${style}>${escape(text)}</text>`;
+  const centred = (text: string, style: string): string =>
+    `<text x="${WIDTH / 2}" y="13" ${style}>${escape(text)}</text>`;
   const inner = (node: SvgNode): string => node.childNodes.map(serialize).join("");
 
   if (heading) add(centred(fitted(heading, WIDTH - 50), 'font-weight="bold"'), LINE_HEIGHT);
@@ -132,7 +144,9 @@ export function draw({ label, heading, plot, legend = [], footnotes = [] }: Draw
   height += 4;
 
   // Plot numbers its clip paths per process. These names are the same on every drawing, and distinct within a page.
-  const id = createHash("sha256").update(JSON.stringify([plot.height, plot.marginLeft, label, heading])).digest("hex");
+  const id = createHash("sha256")
+    .update(JSON.stringify([plot.height, plot.marginLeft, label, heading]))
+    .digest("hex");
   const body = parts.join("").replace(/(id="|="url\(#)plot-clip-\d+/g, `$1clip-${id.slice(0, 10)}`);
   const [across, up] = [rendered.scale("x"), rendered.scale("y")];
   const pixel = (scale: Scale, value: number, shift: number): number => Math.round(Number(scale.apply(value)) + shift);

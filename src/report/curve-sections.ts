@@ -8,16 +8,21 @@ import { axesOf, panelsOf, type Panel } from "./panels";
 import { verticalSpan } from "./scales";
 import type { Series } from "./view";
 
-/** Up to this many cells, every metric is drawn. Past it, only the leading one. */
+/** Up to this many cells, the page shows every metric. Past it, only the leading one. */
 const FEW_CELLS = 4;
-/** Figures that a page holds of the leading metric. The others are only saved as files. */
-const LEADING_FIGURES = 36;
-const POINTS_A_FIGURE = 600;
+/** Past this many cells, the leading metric is drawn against rounds alone. */
+const MANY_CELLS = 64;
+/** A comparison also saves this many further metrics against every axis. */
+const RUNNERS_UP = 2;
+/** Figures that a section holds. Further ones are only saved as files. */
+const ROOM = 40;
+const POINTS_A_FIGURE = 800;
 const MAX_OVERLAID = 12;
 
 /** A grid over one variant is a comparison of its cells, so they share a figure. */
 function overlaid(series: readonly Series[]): readonly Series[] {
-  const isSweep = series.length > 1 && series.length <= MAX_OVERLAID && series.every(({ name }) => name === series[0].name);
+  const isSweep =
+    series.length > 1 && series.length <= MAX_OVERLAID && series.every(({ name }) => name === series[0].name);
   return isSweep ? series.map((one) => ({ ...one, name: one.cell ?? one.name, cell: undefined })) : series;
 }
 
@@ -31,7 +36,7 @@ export function curveSections(given: readonly Series[], target: Record<string, n
 
   function linesOf(cell: string | undefined, { metrics }: Panel, across: string): Line[] {
     const own = series.filter((one) => one.cell === cell);
-    const limit = Math.max(60, Math.min(240, POINTS_A_FIGURE / (own.length * metrics.length)));
+    const limit = Math.max(60, Math.min(400, POINTS_A_FIGURE / (own.length * metrics.length)));
     const lines = own.flatMap(({ name, seeds }) =>
       metrics.map((metric, i) => ({
         name: metrics.length > 1 ? labelOf(metric) : name,
@@ -48,19 +53,28 @@ export function curveSections(given: readonly Series[], target: Record<string, n
     const [metric] = panel.metrics;
     const lines = cells.map((cell) => linesOf(cell, panel, across));
     const target = targets.get(metric);
-    const span = verticalSpan(metric, lines.flat().map(({ curve }) => curve), target);
+    const span = verticalSpan(
+      metric,
+      lines.flat().map(({ curve }) => curve),
+      target,
+    );
     return cells.flatMap((heading, i) => {
-      const name = `${panel.name} by ${AXES.get(across) ?? across} ${heading ?? ""}`;
+      const name = `${panel.name.replace(/([a-z])([A-Z])/g, "$1 $2")} by ${AXES.get(across) ?? across} ${heading ?? ""}`;
       const chart = { name, heading, across, metric, label: panel.label, span, lines: lines[i], target };
       return lines[i].length > 0 ? [lineFigure(chart)] : [];
     });
   }
 
-  const main = axesOf(series, leading).flatMap((across) => figuresOf(leading, across));
-  const rest = cells.length > FEW_CELLS ? [] : others.flatMap((panel) => figuresOf(panel, "round"));
-  const room = Math.min(LEADING_FIGURES, Math.floor(LEADING_FIGURES / cells.length) * cells.length || Infinity);
+  const everyWay = (panel: Panel): Figure[][] => axesOf(series, panel).map((across) => figuresOf(panel, across));
+  const [isFew, isMany] = [cells.length <= FEW_CELLS, cells.length > MANY_CELLS];
+  const main = isMany ? figuresOf(leading, "round") : everyWay(leading).flat();
+  const runnersUp = series.length > 1 && !isMany ? others.slice(0, RUNNERS_UP) : [];
+  const rest = isFew ? others.flatMap((panel) => figuresOf(panel, "round")) : [];
+  const further = runnersUp.flatMap((panel) => (isFew ? everyWay(panel).slice(1).flat() : figuresOf(panel, "round")));
+  // Whole sets of cells, where one fits.
+  const room = ROOM - (ROOM % cells.length) || ROOM;
   return [
     { title: leading.label, figures: main.slice(0, room), savedOnly: main.slice(room) },
-    { title: "Other metrics", figures: rest },
+    { title: "Other metrics", figures: rest.slice(0, room), savedOnly: [...rest.slice(room), ...further] },
   ];
 }

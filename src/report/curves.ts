@@ -55,21 +55,23 @@ function interpolate({ xs, ys }: Trace, x: number): number | undefined {
 }
 
 /**
- * At most about `limit` indices into `ys`: the ends, and the lowest and highest of each stretch, so no spike is lost.
+ * About `limit` indices into `ys`: the end of each stretch, and any peak or trough within it, so no spike is lost.
  * Stretches start short, because that is where curves move fastest and where a logarithmic axis has its room.
  */
 function telling(ys: readonly number[], limit: number): number[] {
   if (ys.length <= limit) return [...ys.keys()];
-  const kept = new Set([0, ys.length - 1]);
-  const longest = Math.ceil(ys.length / (limit / 2.5));
-  for (let start = 1; start < ys.length; ) {
-    const end = Math.min(start + Math.min(start, longest), ys.length);
+  const kept = new Set([0]);
+  const rough = (2 * ys.length) / limit;
+  const power = 10 ** Math.floor(Math.log10(rough));
+  const longest = [1, 2, 5, 10].map((digit) => digit * power).find((length) => length >= rough) as number;
+  for (let start = 0; start < ys.length - 1;) {
+    const end = Math.min(start < longest ? Math.min(2 * start || 1, longest) : start + longest, ys.length - 1);
     let [lowest, highest] = [start, start];
-    for (let i = start; i < end; i++) {
+    for (let i = start; i <= end; i++) {
       if (ys[i] < ys[lowest]) lowest = i;
       if (ys[i] > ys[highest]) highest = i;
     }
-    kept.add(lowest).add(highest);
+    kept.add(lowest).add(highest).add(end);
     start = end;
   }
   return [...kept].sort((a, b) => a - b);
@@ -103,7 +105,12 @@ export function curveOf(seeds: readonly MetricsRow[][], across: string, metric: 
   const start = Math.max(...traces.map(({ xs }) => xs[0]));
   const grid = [...new Set([...longest.xs, ...(start <= end ? [start, end] : [])])].sort((a, b) => a - b);
   const all = grid.map((x) => pointAt(traces, x));
-  const kept = new Set(telling(all.map(({ y }) => y), limit));
+  const kept = new Set(
+    telling(
+      all.map(({ y }) => y),
+      limit,
+    ),
+  );
 
   const tails = traces
     .filter((trace) => endOf(trace) > end)

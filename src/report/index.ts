@@ -24,5 +24,8 @@ export async function writeReport(directories: string[], out?: string): Promise<
     import("./publish"),
   ]);
   const distinct = [...new Map(directories.map((directory) => [resolve(directory), directory])).values()];
-  return publish(runPage(distinct.map(readShownRun)), out ?? (distinct.length === 1 ? distinct[0] : join("runs", "report")));
+  return publish(
+    runPage(distinct.map(readShownRun)),
+    out ?? (distinct.length === 1 ? distinct[0] : join("runs", "report")),
+  );
 }

@@ -1,5 +1,5 @@
 /** Which client holds which labels. */
-import { axis, draw, FAINT, fitted, textWidth, WIDTH, type Figure } from "./canvas";
+import { axis, draw, FAINT, FRAME, fitted, textWidth, WIDTH, type Figure } from "./canvas";
 import { counted, whole } from "./format";
 import { libraries } from "./libraries";
 import type { LabelScene } from "./scene";
@@ -20,17 +20,17 @@ export function labelsFigure({ classes, names, sample }: LabelScene, clients: nu
   );
   const rows = names.map((name) => fitted(name.trim() === "" ? JSON.stringify(name) : name, 90));
   const columns = sample.map(({ name }) => fitted(name, 70));
-  const marginLeft = 34 + Math.max(...rows.map(textWidth));
-  const every = Math.ceil(((Math.max(...columns.map(textWidth)) + 12) * sample.length) / (WIDTH - marginLeft - 24));
+  const marginLeft = Math.max(FRAME.marginLeft, Math.ceil(32 + Math.max(...rows.map(textWidth))));
+  const every = Math.ceil(
+    ((Math.max(...columns.map(textWidth)) + 12) * sample.length) / (WIDTH - marginLeft - FRAME.marginRight),
+  );
   const caption = "Labels by client";
   const { svg } = draw({
     label: caption,
     plot: {
+      ...FRAME,
       height: 50 + Math.max(Math.min(230, 40 * names.length), 13 * names.length),
       marginLeft,
-      marginRight: 24,
-      marginTop: 10,
-      marginBottom: 40,
       padding: 0,
       round: false,
       x: {

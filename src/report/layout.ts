@@ -65,8 +65,27 @@ function stretched(positions: readonly Position[]): Position[] {
   return positions.map(([x, y]) => [across(x), up(y)]);
 }
 
+/** Pushes apart the nodes that would cover each other. */
+function parted(positions: Position[]): Position[] {
+  const gap = Math.min(0.1, 0.6 / Math.sqrt(positions.length));
+  for (let step = 0; step < 20; step++) {
+    for (const [i, a] of positions.entries()) {
+      for (const b of positions.slice(0, i)) {
+        const [dx, dy] = [a[0] - b[0] || 1e-6, a[1] - b[1]];
+        const push = (gap / Math.hypot(dx, dy) - 1) / 2;
+        if (push > 0)
+          [a[0], a[1], b[0], b[1]] = [a[0] + push * dx, a[1] + push * dy, b[0] - push * dx, b[1] - push * dy];
+      }
+    }
+  }
+  return stretched(positions);
+}
+
 /** Edges join indices below `count`. A tree wants the figure's whole width; all else wants a square. */
-export function layoutOf(count: number, edges: readonly (readonly number[])[]): { positions: Position[]; wide: boolean } {
+export function layoutOf(
+  count: number,
+  edges: readonly (readonly number[])[],
+): { positions: Position[]; wide: boolean } {
   if (count < 3) return { positions: circle(count), wide: false };
   const neighbors = Array.from({ length: count }, (): number[] => []);
   for (const [from, to] of edges) {
@@ -76,10 +95,14 @@ export function layoutOf(count: number, edges: readonly (readonly number[])[]): 
   const hops = neighbors.map((_, node) => hopsFrom(node, neighbors));
   const reach = hops.map((row) => Math.max(...row));
   const depth = Math.min(...reach);
-  const isTree = edges.length === count - 1 && hops[0].every((hop, node) => node === 0 || neighbors[node].some((next) => hops[0][next] < hop));
+  const isTree =
+    edges.length === count - 1 &&
+    hops[0].every((hop, node) => node === 0 || neighbors[node].some((next) => hops[0][next] < hop));
   const isChain = isTree && neighbors.every((own) => own.length <= 2);
   if (isChain) return { positions: circle(count), wide: false };
-  if (!isTree || depth < 2 || depth > MAX_TREE_DEPTH) return { positions: stretched(relaxed(hops)), wide: false };
-  const root = reach.indexOf(depth);
+  if (!isTree || depth > MAX_TREE_DEPTH) return { positions: parted(stretched(relaxed(hops))), wide: false };
+  // Trees are mostly numbered from their root, which an uneven last level moves off the centre.
+  const root = depth > 1 && reach[0] <= depth + 1 && neighbors[0].length > 1 ? 0 : reach.indexOf(depth);
+  if (depth === 1) return { positions: circle(count - 1).toSpliced(root, 0, [0.5, 0.5]), wide: false };
   return { positions: stretched(layered(root, neighbors, hops[root])), wide: true };
 }

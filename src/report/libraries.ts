@@ -25,7 +25,7 @@ function universalModule(filename: string, dependency?: object): object {
 }
 
 function emptyDocument(): unknown {
-  const filename = require.resolve("linkedom/worker");
+  const filename = join(dirname(require.resolve("linkedom/package.json")), "worker.js");
   const source = readFileSync(filename, "utf8");
   const end = source.lastIndexOf("\nexport {");
   invariant(end > 0, "linkedom's bundle to end with its exports");

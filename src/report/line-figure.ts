@@ -1,6 +1,6 @@
 /** One figure of curves. */
 import type { Markish } from "@observablehq/plot";
-import { draw, FAINT, type Figure, type Hover, type Style } from "./canvas";
+import { draw, FAINT, FRAME, type Figure, type Hover, type Style } from "./canvas";
 import type { Curve, Point } from "./curves";
 import { libraries } from "./libraries";
 import { labelOf, written } from "./measures";
@@ -44,7 +44,9 @@ function footnotesOf({ lines, span }: LineChart): string[] {
   return [
     counts.some((count) => count > 1) && `Mean of ${seeds}, in a band from the lowest to the highest.`,
     lines.some(({ curve }) => curve.tails.length > 0) && "Thin lines are single seeds, past the end of the shortest.",
-    span.log && points.some(({ low }) => low <= 0) && "Zero lies below the axis.",
+    span.log &&
+      lines.some(({ curve }) => curve.points.slice(1).some(({ low }) => low <= 0)) &&
+      "Zero lies below the axis.",
     points.some(({ high }) => high > span.high) && "Values that blew up lie above the axis.",
   ].filter((note) => note !== false);
 }
@@ -66,13 +68,16 @@ export function lineFigure(chart: LineChart): Figure {
   const [bands, strokes, symbols]: Markish[][] = [[], [], []];
   for (const [i, { style, curve }] of lines.entries()) {
     const { color, symbol, dash } = style;
-    const whole = shown(curve.points).filter(({ seeds }) => seeds === curve.seeds);
+    const shared = shown(curve.points).filter(({ seeds }) => seeds === curve.seeds);
+    // Such as nodes that all start alike: on a logarithmic axis the curve begins when they part.
+    const whole = shared.slice(span.log && shared[0]?.high <= 0 ? 1 : 0);
     const line = { x, y, stroke: color, strokeDasharray: dash, clip: true };
     if (curve.seeds > 1) {
       const [y1, y2] = [({ low }: Point) => vertical.at(low), ({ high }: Point) => vertical.at(high)];
       bands.push(Plot.areaY(whole, { x, y1, y2, fill: color, fillOpacity: 0.16, clip: true }));
     }
-    for (const tail of curve.tails) bands.push(Plot.line(shown(tail), { ...line, strokeWidth: 0.7, strokeOpacity: 0.7 }));
+    for (const tail of curve.tails)
+      bands.push(Plot.line(shown(tail), { ...line, strokeWidth: 0.7, strokeOpacity: 0.7 }));
     strokes.push(Plot.line(whole, { ...line, strokeWidth: 1.7 }));
     // Where the mean ends at once, the symbols go on a single seed, or the line would be known by colour alone.
     const carrier = whole.length < curve.points.length / 3 ? shown(curve.tails[0] ?? whole) : whole;
@@ -87,13 +92,10 @@ export function lineFigure(chart: LineChart): Figure {
     label: caption,
     heading,
     plot: {
-      height: 280,
-      marginLeft: 66,
-      marginRight: 24,
-      marginTop: 10,
-      marginBottom: 40,
+      ...FRAME,
+      marginLeft: vertical.room,
       x: { ...horizontal.options, inset: 5 },
-      y: { ...vertical.options, inset: 8, grid: true, nice: !span.log && 6 },
+      y: { ...vertical.options, inset: 8, grid: true },
       marks: [
         target === undefined ? null : Plot.ruleY([vertical.at(target)], { stroke: FAINT, strokeDasharray: goal.dash }),
         Plot.frame({ stroke: FAINT, strokeWidth: 0.8 }),
@@ -108,17 +110,14 @@ export function lineFigure(chart: LineChart): Figure {
     ],
     footnotes: footnotesOf(chart),
   });
-  const where = (value: number): string => `${across === "epsilon" ? "ε" : labelOf(across)} ${written(across, value)}`;
-  const hover = lines.map(
-    ({ name, style, curve }): Hover => ({
-      name,
-      color: style.color,
-      points: shown(curve.points).map((point) => [
-        ...place(x(point), vertical.at(Math.min(Math.max(point.y, span.low), span.high))),
-        where(point.x),
-        valueText(metric, point, curve.seeds),
-      ]),
-    }),
-  );
-  return { name, caption, svg, hover };
+  const curves = lines.map(({ name, style, curve }): Hover => ({
+    name,
+    color: style.color,
+    points: shown(curve.points).map((point) => [
+      ...place(x(point), vertical.at(Math.min(Math.max(point.y, span.low), span.high))),
+      written(across, point.x),
+      valueText(metric, point, curve.seeds),
+    ]),
+  }));
+  return { name, caption, svg, hover: { across: labelOf(across), curves } };
 }

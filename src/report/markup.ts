@@ -21,7 +21,6 @@ export function slug(text: string): string {
   const words = text
     .normalize("NFKD")
     .replace(/\p{M}/gu, "")
-    .replace(/([a-z])([A-Z])/g, "$1-$2")
     .toLowerCase()
     .match(/\d+\.\d+|[a-z\d]+/g);
   return (words ?? []).join("-").slice(0, 100);

@@ -1,6 +1,6 @@
 /** How metrics are named and their values written. */
 import { higherIsBetter } from "../experiment/metrics";
-import { duration, short, size, whole } from "./format";
+import { short, size, whole } from "./format";
 import { shortened } from "./markup";
 
 /** The running totals that curves are drawn against, with their part of a file name. */
@@ -38,7 +38,7 @@ const isBytes = (metric: string): boolean => ["bytes", "bytesUp", "bytesDown", "
 
 export function written(metric: string, value: number): string {
   if (isBytes(metric)) return size(value);
-  if (metric === "simulatedSeconds") return duration(value);
+  if (metric === "simulatedSeconds") return `${short(value)} s`;
   if (metric === "round" || metric === "examplesProcessed") return whole(Math.round(value));
   return higherIsBetter(metric) && Math.abs(value) <= 1 ? `${(100 * value).toFixed(2)}%` : short(value);
 }

@@ -33,7 +33,9 @@ type FileOf = (figure: Figure) => string;
 const paragraph = (text: string): string => `<p>${escape(text)}</p>`;
 
 function tableHtml({ header, rows }: Table): string {
-  const isNumeric = header.map((_, column) => column > 0 && rows.every((row) => /^([-−–—∞]|\d|$)/.test(row[column] ?? "")));
+  const isNumeric = header.map(
+    (_, column) => column > 0 && rows.every((row) => /^([-−–—∞]|\d|$)/.test(row[column] ?? "")),
+  );
   const line = (tag: string, cells: string[]): string =>
     `<tr>${cells.map((cell, i) => `<${tag}${isNumeric[i] ? ' class="number"' : ""}>${escape(cell)}</${tag}>`).join("")}</tr>`;
   const body = rows.map((row) => line("td", row)).join("\n");
@@ -51,11 +53,13 @@ function figureHtml(figure: Figure, fileOf: FileOf): string {
 function sectionHtml(section: Section, fileOf: FileOf): string {
   const { title, table, paragraphs = [], figures = [], savedOnly = [], command, listings = [] } = section;
   const links = savedOnly.map(fileOf).map((file) => `<a href="${FIGURES_FOLDER}/${file}">${file}</a>`);
-  const folded = (summary: string, html: string): string => `<details><summary>${escape(summary)}</summary>${html}</details>`;
+  const folded = (summary: string, html: string): string =>
+    `<details><summary>${escape(summary)}</summary>${html}</details>`;
   const parts = [
     table && table.rows.length > 0 && tableHtml(table),
     ...paragraphs.map(paragraph),
-    figures.length > 0 && `<div class="figures">${figures.map((figure) => figureHtml(figure, fileOf)).join("\n")}</div>`,
+    figures.length > 0 &&
+      `<div class="figures">${figures.map((figure) => figureHtml(figure, fileOf)).join("\n")}</div>`,
     links.length > 0 && folded(`${counted(links.length, "more figure")} in ${FIGURES_FOLDER}/`, links.join("<br>")),
     command && `<pre class="command">${escape(command)}</pre>`,
     ...listings.map(({ title, text }) => folded(title, `<pre>${escape(text)}</pre>`)),

@@ -26,15 +26,15 @@ function familyOf(metric: string): string {
   return family ? metric.replace(...family) : metric;
 }
 
-/** Whether any two rows hold different values. */
-function varies(runs: readonly MetricsRow[][], metric: string): boolean {
-  let seen: number | undefined;
-  const differs = (row: MetricsRow): boolean => {
-    const value = finiteValue(row, metric);
-    return value !== undefined && (seen ??= value) !== value;
-  };
-  return runs.some((rows) => rows.some(differs));
-}
+/** Whether the value changes in the course of any run. */
+const varies = (runs: readonly MetricsRow[][], metric: string): boolean =>
+  runs.some((rows) => {
+    let first: number | undefined;
+    return rows.some((row) => {
+      const value = finiteValue(row, metric);
+      return value !== undefined && (first ??= value) !== value;
+    });
+  });
 
 /** The measures that hold a number somewhere, the most telling first. With one global model, deployed ones repeat. */
 export function measuresOf(runs: readonly MetricsRow[][], first: readonly string[] = []): string[] {

@@ -35,7 +35,9 @@ function seriesOf(runs: readonly ShownRun[], names: readonly string[]): Series[]
     a !== undefined &&
     b !== undefined &&
     JSON.stringify(one.checksums) === JSON.stringify(other.checksums) &&
-    differences(a.settings, b.settings).map(({ key }) => key).join() === "seed";
+    differences(a.settings, b.settings)
+      .map(({ key }) => key)
+      .join() === "seed";
   for (const [i, run] of runs.entries()) {
     const group = groups.find((members) => members.every((member) => areSeeds(runs[member], run)));
     if (group) group.push(i);
@@ -44,7 +46,8 @@ function seriesOf(runs: readonly ShownRun[], names: readonly string[]): Series[]
   const stem = (i: number): string => names[i].replace(/[-_. /\\]*(seed)?[-_=]?\d+$/i, "");
   const labels = groups.map((group) => (group.every((i) => stem(i) === stem(group[0])) ? stem(group[0]) : ""));
   return groups.map((group, g) => {
-    const isTelling = group.length > 1 && labels[g] !== "" && labels.filter((label) => label === labels[g]).length === 1;
+    const isTelling =
+      group.length > 1 && labels[g] !== "" && labels.filter((label) => label === labels[g]).length === 1;
     return {
       name: isTelling ? labels[g] : group.map((i) => names[i]).join(", "),
       seeds: group.map((i) => runs[i].metrics),
@@ -63,7 +66,11 @@ function warningsOf({ summary, damaged, directory }: ShownRun): string[] {
     diverged: message ?? "Diverged.",
     failed: `Failed. ${message ?? ""}`,
   }[status];
-  return [...(state ? [state] : []), ...warnings, ...damaged.map((name) => `${name} is damaged, so this page leaves it out.`)];
+  return [
+    ...(state ? [state] : []),
+    ...warnings,
+    ...damaged.map((name) => `${name} is damaged, so this page leaves it out.`),
+  ];
 }
 
 /** A path that starts with a hyphen would pass for a flag. */
@@ -71,8 +78,11 @@ const pathWord = (path: string): string => shellWord(path.startsWith("-") ? `./$
 
 function commandOf({ directory, experiment }: ShownRun): string {
   const data = experiment?.settings.data;
-  if (isMapping(data) && data.source === "arrays") return "# The data came from a program's arrays: run that program again.";
-  const again = /(^|[/\\])\.\.?$/.test(join(directory, ".")) ? resolve(directory) : join(directory, ".").replace(/[/\\]$/, "");
+  if (isMapping(data) && data.source === "arrays")
+    return "# The data came from a program's arrays: run that program again.";
+  const again = /(^|[/\\])\.\.?$/.test(join(directory, "."))
+    ? resolve(directory)
+    : join(directory, ".").replace(/[/\\]$/, "");
   return [
     `npx fedloom run ${pathWord(join(directory, FILES.experiment))} --out ${pathWord(`${again}-again`)}`,
     `npx fedloom diff ${pathWord(directory)} ${pathWord(`${again}-again`)}`,
@@ -92,13 +102,18 @@ function ownTable(run: ShownRun): Table {
   const ends = metrics.filter((_, i) => i === 0 || i === metrics.length - 1);
   return {
     header: ["Metric", ...ends.map(({ round }) => `Round ${whole(round)}`)],
-    rows: [...measuresOf([ends]), ...totalsOf([run])].map((key) => [labelOf(key), ...ends.map((row) => cellOf(row, key))]),
+    rows: [...measuresOf([ends]), ...totalsOf([run])].map((key) => [
+      labelOf(key),
+      ...ends.map((row) => cellOf(row, key)),
+    ]),
   };
 }
 
 function sharedTable(runs: readonly ShownRun[], names: readonly string[]): Table {
   const measures = measuresOf(runs.map(({ metrics }) => metrics.slice(-1)));
-  const keys = [...new Set([...measures.slice(0, 3), ...measures.filter((key) => key === "epsilon"), ...totalsOf(runs)])];
+  const keys = [
+    ...new Set([...measures.slice(0, 3), ...measures.filter((key) => key === "epsilon"), ...totalsOf(runs)]),
+  ];
   return {
     header: ["Run", "Status", "Round", ...keys.map(labelOf)],
     rows: runs.map(({ summary, metrics }, i) => [
@@ -114,14 +129,25 @@ function settingsTable(runs: readonly ShownRun[], names: readonly string[]): Tab
   const trees = runs.map(({ experiment }) => experiment?.settings);
   const known = trees.filter((tree) => tree !== undefined);
   const found = new Set(known.flatMap((tree) => differences(known[0], tree).map(({ key }) => key)));
-  const keys = [...found].filter((key) => ![...found].some((outer) => key.startsWith(`${outer}.`))).slice(0, MAX_DIFFERENCES);
+  const keys = [...found]
+    .filter((key) => ![...found].some((outer) => key.startsWith(`${outer}.`)))
+    .slice(0, MAX_DIFFERENCES);
   const shown = (tree: unknown, key: string): string => {
     const value = key.split(".").reduce((inner, part) => (inner as Record<string, unknown> | undefined)?.[part], tree);
-    return value === undefined ? "–" : shortened(stringify(value, { collectionStyle: "flow", flowCollectionPadding: false }).trim(), 160);
+    return value === undefined
+      ? "–"
+      : shortened(
+          stringify(value, { collectionStyle: "flow", flowCollectionPadding: false, lineWidth: 0 }).trim(),
+          160,
+        );
   };
   return {
     header: ["Run", ...keys, "Digest"],
-    rows: runs.map(({ summary }, i) => [names[i], ...keys.map((key) => shown(trees[i], key)), summary.digest.slice(0, 16)]),
+    rows: runs.map(({ summary }, i) => [
+      names[i],
+      ...keys.map((key) => shown(trees[i], key)),
+      summary.digest.slice(0, 16),
+    ]),
   };
 }
 
@@ -150,15 +176,21 @@ export function runPage(runs: readonly ShownRun[]): Page {
   const names = namesOf(runs);
   const series = seriesOf(runs, names);
   const isAlone = runs.length === 1;
-  const audits = runs.flatMap(({ audits }, i) => (audits.length > 0 ? [auditSection(audits, isAlone ? undefined : names[i])] : []));
-  const pictures = [...curveSections(series), ...audits, worldSection(series)];
+  const audits = runs.flatMap(({ audits }, i) =>
+    audits.length > 0 ? [auditSection(audits, isAlone ? undefined : names[i])] : [],
+  );
+  const curves = curveSections(series);
+  const pictures = [...curves, ...audits, worldSection(series)];
   if (isAlone) {
     const [run] = runs;
     return {
       title: basename(resolve(run.directory)),
       subtitle: subtitleOf(run),
       warnings: warningsOf(run),
-      sections: [{ title: "Results", table: ownTable(run) }, ...pictures, reproduction(run)],
+      sections: [
+        ...pictures.toSpliced(Math.min(curves.length, 1), 0, { title: "Results", table: ownTable(run) }),
+        reproduction(run),
+      ],
     };
   }
   return {

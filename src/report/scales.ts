@@ -1,7 +1,7 @@
 /** Chooses what an axis spans, and whether it is logarithmic. */
 import type { ScaleOptions } from "@observablehq/plot";
 import { higherIsBetter } from "../experiment/metrics";
-import { axis } from "./canvas";
+import { axis, FRAME, textWidth } from "./canvas";
 import type { Curve } from "./curves";
 import { labelOf, unitOf } from "./measures";
 
@@ -10,6 +10,8 @@ export interface Span {
   high: number;
   log: boolean;
 }
+
+type Format = (tick: number) => string;
 
 /** Values that differ by more than this factor get a logarithmic axis. */
 const WIDE = 30;
@@ -31,25 +33,38 @@ export function verticalSpan(metric: string, curves: readonly Curve[], target?: 
   // Rounding can leave a distance just under zero.
   const log = !higherIsBetter(metric) && low > -1e-9 * high && high > WIDE * smallest;
   if (log) low = smallest;
-  const margin = low === high ? Math.abs(low) / 20 || 1 : 0;
+  // Values that differ by rounding alone are one level.
+  const margin = high - low <= 1e-7 * Math.abs(high) ? Math.abs(low) / 20 || 1 : 0;
   return { low: low - (low === 0 ? 0 : margin), high: high + margin, log };
 }
 
 /** Logarithmic where a linear axis would squeeze a whole curve against its left edge. */
 export function horizontalSpan(curves: readonly Curve[]): Span {
   const xs = curves.flatMap(({ points }) => points.map(({ x }) => x));
-  const ends = curves.map(({ points }) => points.at(-1)?.x ?? 0).filter((end) => end > 0);
   const high = most(xs) || 1;
   // A run that diverged at once is short too, but has nothing to show.
   const whole = curves.filter(({ points }) => points.length > 4).map(({ points }) => points[points.length - 1].x);
-  const log = ends.length > 0 && high > WIDE * least(whole.filter((end) => end > 0));
+  const log = high > WIDE * least(whole.filter((end) => end > 0));
   return { low: log ? least(xs.filter((x) => x > 0)) : 0, high, log };
 }
 
-function plain(value: number): string {
-  const size = Math.abs(value);
-  if (size === 0 || (size >= 1e-3 && size < 1e7)) return value.toLocaleString("en-US", { maximumSignificantDigits: 8 }).replace("-", "−");
-  return Number(value.toPrecision(8)).toExponential().replace("+", "").replaceAll("-", "−");
+const minus = (text: string): string => text.replaceAll("-", "−");
+const plain = (value: number): string => minus(value.toLocaleString("en-US", { maximumSignificantDigits: 8 }));
+const scientific = (value: number): string =>
+  value === 0 ? "0" : minus(Number(value.toPrecision(8)).toExponential().replace("+", ""));
+
+/** Round numbers, about six of them, all written with as many decimals. */
+function linearTicks(low: number, high: number, leastStep: number): { ticks: number[]; tickFormat: Format } {
+  const rough = Math.max((high - low) / 7, leastStep);
+  const power = Math.floor(Math.log10(rough));
+  const step = [1, 2, 5, 10].map((digit) => Number(`${digit}e${power}`)).find((one) => one >= rough) ?? rough;
+  const first = Math.ceil(low / step - 1e-9);
+  const ticks = Array.from({ length: Math.floor(high / step + 1e-9) - first + 1 }, (_, i) => (first + i) * step + 0);
+  const decimals = Math.min(Math.max(0, -Math.floor(Math.log10(step) + 1e-9)), 20);
+  const fixed: Format = (tick) =>
+    minus(tick.toLocaleString("en-US", { minimumFractionDigits: decimals, maximumFractionDigits: decimals }));
+  const reach = Math.max(-low, high);
+  return { ticks, tickFormat: reach < 1e-3 || reach >= 1e7 ? scientific : fixed };
 }
 
 function logTicks(low: number, high: number): number[] {
@@ -66,6 +81,8 @@ const superscript = (power: number): string => String(power).replace(/./g, (c) =
 
 export interface Axis {
   options: ScaleOptions;
+  /** The margin that its ticks and label need as a vertical axis. */
+  room: number;
   /** Into the axis's unit. What a logarithmic axis cannot hold goes far past its low end. */
   at: (value: number) => number;
 }
@@ -74,15 +91,22 @@ export function axisOf(metric: string, { low, high, log }: Span, label = labelOf
   const unit = unitOf(metric, high);
   const domain = [low / unit.size, high / unit.size];
   const named = { ...axis(unit.name ? `${label} (${unit.name})` : label), domain };
+  const finished = (marks: { ticks: number[]; tickFormat: Format }, at: Axis["at"]): Axis => ({
+    options: { ...named, ...marks, type: log ? "log" : "linear" },
+    room: Math.max(
+      FRAME.marginLeft,
+      Math.ceil(30 + most(marks.ticks.map((tick) => textWidth(marks.tickFormat(tick))))),
+    ),
+    at,
+  });
   if (!log) {
     // Far-off points would overflow a renderer's coordinates.
     const at = (value: number): number => Math.min(value, high + 50 * (high - low)) / unit.size;
-    const ticks = metric === "round" && high <= 6 ? [...Array(Math.floor(high) + 1).keys()] : 6;
-    return { options: { ...named, ticks, tickFormat: plain }, at };
+    return finished(linearTicks(domain[0], domain[1], metric === "round" ? 1 : 0), at);
   }
   const ticks = logTicks(domain[0], domain[1]);
   const isPlain = high / low < 400 || ticks.every((tick) => tick >= 1e-3 && tick <= 1e4);
   const tickFormat = isPlain ? plain : (tick: number): string => `10${superscript(Math.round(Math.log10(tick)))}`;
-  const floor = Math.max(low * Math.sqrt(low / high), Number.MIN_VALUE);
-  return { options: { ...named, type: "log", ticks, tickFormat }, at: (value) => Math.max(value, floor) / unit.size };
+  const floor = Math.max(Math.sqrt(low) * (low / Math.sqrt(high)), 1e-300 * low, Number.MIN_VALUE);
+  return finished({ ticks, tickFormat }, (value) => Math.max(value, floor) / unit.size);
 }

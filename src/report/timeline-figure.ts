@@ -1,6 +1,6 @@
 /** When each client worked, and what came of it. */
 import type { Outcome } from "../coordinator/loop";
-import { axis, draw, FAINT, styleAt, textWidth, type Figure } from "./canvas";
+import { axis, draw, FAINT, FRAME, styleAt, textWidth, type Figure } from "./canvas";
 import { counted, short } from "./format";
 import { libraries } from "./libraries";
 import { axisOf } from "./scales";
@@ -43,18 +43,19 @@ export function timelineFigure(timeline: Timeline): Figure {
       `Client ${client}, round ${round}: ${name.toLowerCase()}\n${short(start)} to ${short(end)} s, ${counted(rows, "example")}`;
     // The outline parts turns that touch, and keeps the briefest visible.
     const bar = { x1, x2, y: "client", fill: color, fillOpacity: symbol ? 0.35 : 0.6, stroke: color, strokeWidth: 0.6 };
-    return [Plot.barX(own, { ...bar, title }), symbol && Plot.dot(own, { x: x2, y: "client", symbol, fill: color, title })];
+    return [
+      Plot.barX(own, { ...bar, title }),
+      symbol && Plot.dot(own, { x: x2, y: "client", symbol, fill: color, title }),
+    ];
   });
 
   const caption = "The clients' first turns";
   const { svg } = draw({
     label: caption,
     plot: {
+      ...FRAME,
       height: 50 + Math.min(230, 40 * count),
-      marginLeft: Math.max(50, 34 + textWidth(String(Math.max(...clients)))),
-      marginRight: 24,
-      marginTop: 10,
-      marginBottom: 40,
+      marginLeft: Math.max(FRAME.marginLeft, Math.ceil(32 + textWidth(String(Math.max(...clients))))),
       x: { ...time.options, inset: 5, grid: true },
       y: {
         ...axis("Client"),

@@ -39,9 +39,14 @@ function strandFigure({ name, directed, changing, strands }: GraphScene, strand:
   const { nodes } = strands[strand];
   const edges = strands[strand].edges.map((edge) => edge.map((node) => nodes.indexOf(node)));
   const { positions, wide } =
-    changing || CIRCULAR.includes(name) ? { positions: circle(nodes.length), wide: false } : layoutOf(nodes.length, edges);
+    changing || CIRCULAR.includes(name)
+      ? { positions: circle(nodes.length), wide: false }
+      : layoutOf(nodes.length, edges);
   const r = nodes.length > 32 ? 5.5 : 9;
-  const end = (side: number, axis: number) => (edge: number[]): number => positions[edge[side]][axis];
+  const end =
+    (side: number, axis: number) =>
+    (edge: number[]): number =>
+      positions[edge[side]][axis];
   const links = {
     x1: end(0, 0),
     y1: end(0, 1),
@@ -54,13 +59,17 @@ function strandFigure({ name, directed, changing, strands }: GraphScene, strand:
   const marks = [
     directed ? Plot.arrow(edges, { ...links, inset: r + 1, headLength: 6 }) : Plot.link(edges, links),
     Plot.dot(positions, { r, fill: styleAt(0).color, title: (_: Position, i: number) => `Node ${nodes[i]}` }),
-    nodes.length > 32 ? null : Plot.text(positions, { text: nodeAt, fill: "#fff", fontSize: 10, pointerEvents: "none" }),
+    nodes.length > 32
+      ? null
+      : Plot.text(positions, { text: nodeAt, fill: "#fff", fontSize: 10, pointerEvents: "none" }),
   ];
   const part = strands.length > 1 ? `, the graph of the ${strand === 0 ? "even" : "odd"} coordinates` : "";
   const caption = `Topology ${name} on ${counted(clients, "node")}${part}`;
   const footnotes = [
     ...(changing ? ["The first exchange. Later ones use other edges."] : []),
-    ...(nodes.length < clients ? [`Only the ${counted(nodes.length, "node")} nearest to node 0, of ${whole(clients)}.`] : []),
+    ...(nodes.length < clients
+      ? [`Only the ${counted(nodes.length, "node")} nearest to node 0, of ${whole(clients)}.`]
+      : []),
   ];
   const { svg } = draw({ label: caption, plot: plane(marks, wide), footnotes });
   return { name: `topology ${name} ${strands.length > 1 ? strand + 1 : ""}`, caption, svg };

@@ -19,7 +19,8 @@ function owners(own: readonly Series[], all: readonly Series[]): string {
   if (own.length === all.length) return "";
   for (const key of ["name", "cell"] as const) {
     const values = new Set(own.map((one) => one[key]));
-    if (all.filter((one) => values.has(one[key])).length === own.length) return listed(own.map((one) => one[key] ?? ""));
+    if (all.filter((one) => values.has(one[key])).length === own.length)
+      return listed(own.map((one) => one[key] ?? ""));
   }
   return listed(own.map(({ name, cell }) => `${name}, ${cell}`));
 }
