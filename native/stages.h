@@ -41,7 +41,7 @@ INLINE lvec add_masked_some(uint8_t *masked, uint8_t *unmasked, const float *val
   return (lvec)(fixed != rounded);
 }
 
-// Buffers: the bytes of a total, the values, their masks, and the bytes of the factor. The result is the number clamped.
+// Buffers: the bytes of a total, the values, their masks, and the bytes of the factor. Counts what it clamps.
 static void addMasked(Call *call) {
   size_t i = next_size(call), end = i + next_size(call), bits = next_count(call), length = buffer_at(call, 1).length;
   require(call, bits <= 32 && end <= length);

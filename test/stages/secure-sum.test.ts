@@ -114,6 +114,7 @@ test("sizes and bounds follow each tensor's width and scale", () => {
   const sum = sumFor({ bits: 12, scale: 2, tensors: { t1: { scale: 10 }, t2: { bits: 5 } } }, [3, 3], [400], [12]);
   expect(sum.parts).toEqual([14, 600, 8]);
   expect(sum.largestSum).toBe(15 / 2);
+  expect(sum.roundingStep).toBe(1 / 4);
   expect(sum.roundingNorm).toBeCloseTo(Math.sqrt(21 / 16 + 1), 12);
   // Eight partners. A message's frame takes 3 bytes, or 4 from 256 bytes on.
   expect(sum.setupBytes(100)).toEqual({ up: 64 + 8 * (96 + 36) + 3 + 4 + 4, down: 8 * (68 + 96) + 1 + 4 + 4 + 3 });

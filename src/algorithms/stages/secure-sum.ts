@@ -52,6 +52,8 @@ export interface SecureSum {
   largestSum: number;
   /** The most that rounding can move one update, in norm. */
   roundingNorm: number;
+  /** The most that rounding can move one value. */
+  roundingStep: number;
 }
 
 interface Field {
@@ -183,5 +185,6 @@ export function createSecureSum(
     setupBytes,
     largestSum: fields.reduce((least, { bits, scale }) => Math.min(least, (pow(2, bits - 1) - 1) / scale), Infinity),
     roundingNorm: Math.sqrt(fields.reduce((sum, { size, scale }) => sum + size / (4 * scale * scale), 0)),
+    roundingStep: fields.reduce((most, { scale }) => Math.max(most, 0.5 / scale), 0),
   };
 }
