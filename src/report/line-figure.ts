@@ -86,6 +86,7 @@ export function lineFigure(chart: LineChart): Figure {
     symbols.push(Plot.dot(inside, { x, y, symbol, r: 3.3, fill: color, stroke: "#fff", strokeWidth: 0.6 }));
   }
 
+  const isUnseen = ({ curve }: Line): boolean => span.log && curve.points.every(({ high }) => high === 0);
   const goal = { color: FAINT, dash: "4 3", width: 1 };
   const caption = `${label} against ${labelOf(across).replace(/^./, (letter) => letter.toLowerCase())}`;
   const { svg, place } = draw({
@@ -105,7 +106,7 @@ export function lineFigure(chart: LineChart): Figure {
       ],
     },
     legend: [
-      ...lines.map((line) => ({ ...line.style, name: line.name })),
+      ...lines.map((line) => ({ ...line.style, name: isUnseen(line) ? `${line.name} (always 0)` : line.name })),
       ...(target === undefined ? [] : [{ ...goal, name: "Target" }]),
     ],
     footnotes: footnotesOf(chart),

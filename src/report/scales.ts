@@ -55,7 +55,7 @@ const scientific = (value: number): string =>
 
 /** Round numbers, about six of them, all written with as many decimals. */
 function linearTicks(low: number, high: number, leastStep: number): { ticks: number[]; tickFormat: Format } {
-  const rough = Math.max((high - low) / 7, leastStep);
+  const rough = Math.max((high - low) / 8, leastStep);
   const power = Math.floor(Math.log10(rough));
   const step = [1, 2, 5, 10].map((digit) => Number(`${digit}e${power}`)).find((one) => one >= rough) ?? rough;
   const first = Math.ceil(low / step - 1e-9);

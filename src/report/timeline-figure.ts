@@ -25,6 +25,8 @@ export function timelineFigure(timeline: Timeline): Figure {
   const { Plot } = libraries();
   const byStart = [...timeline].sort((a, b) => a.start - b.start || a.client - b.client);
   const all = [...new Set(byStart.map(({ client }) => client))];
+  // Where all fit they go by number, so that timelines can be compared. Otherwise the order of arrival says more.
+  if (all.length <= MAX_ROWS) all.sort((a, b) => a - b);
   const count = Math.min(all.length, MAX_ROWS);
   const clients = Array.from({ length: count }, (_, i) => all[Math.floor((i * all.length) / count)]);
   const turns = byStart.filter(({ client }) => clients.includes(client)).slice(0, MAX_TURNS);
