@@ -16,6 +16,12 @@ export interface Setting {
   clients: number;
   /** Whether messages or participants can go missing. */
   faulty: boolean;
+  /** Whether messages can. */
+  lossy: boolean;
+  /** Whether the graph is redrawn during the run. */
+  changing: boolean;
+  errorFeedback: boolean;
+  warn: (message: string) => void;
 }
 
 export interface Definition<Name extends string, Shape extends z.ZodRawShape> {

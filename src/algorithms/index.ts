@@ -2,6 +2,7 @@
 import { choice } from "../shared/schema";
 import { adPsgd } from "./decentralized/ad-psgd";
 import { allReduce } from "./decentralized/all-reduce";
+import { choco } from "./decentralized/choco";
 import { d2 } from "./decentralized/d2";
 import type { GroupMethod, NeighborMethod, PairwiseMethod } from "./decentralized/define";
 import { exactDiffusion } from "./decentralized/exact-diffusion";
@@ -39,6 +40,7 @@ export const methods = [
   d2,
   exactDiffusion,
   pushSum,
+  choco,
   relaysgd,
   relaysumGrad,
   relaysumMix,

@@ -1,5 +1,5 @@
 /** Runs something that gives a run's result, and tells that result on stdout and in the exit code. */
-import { valueOf } from "../experiment/metrics";
+import { isBuiltInMetric, valueOf } from "../experiment/metrics";
 import type { ExecutionOptions } from "../study/options";
 import type { RunResult } from "../study/session";
 import { EXIT, interruptSignal } from "./flags";
@@ -16,12 +16,13 @@ const LABELS = {
   fineTunedAccuracyMean: "The same after fine-tuning",
   unseenAccuracyMean: "Mean accuracy for unseen clients",
   trainLoss: "Training loss",
+  objectiveLoss: "Loss",
   suboptimality: "Suboptimality",
   consensus: "Disagreement among nodes",
   meanDrift: "Drift of their mean",
 };
 
-function describe({ metrics, summary }: RunResult, out: string): string {
+function describe({ metrics, summary, audits }: RunResult, out: string): string {
   const [first, last] = [metrics[0], summary.metrics];
   const rows = Object.entries(LABELS).flatMap(([metric, label]) => {
     const [value, before] = [valueOf(last, metric), valueOf(first, metric)];
@@ -29,6 +30,22 @@ function describe({ metrics, summary }: RunResult, out: string): string {
     const start = before && last.round > 0 ? ` (${metricValue(metric, before)} at the start)` : "";
     return [[label, metricValue(metric, value) + start]];
   });
+  if (summary.privacy !== undefined) {
+    const { level, delta, noiseMultiplier, accountant, analysis } = summary.privacy;
+    const spent = last.epsilon === undefined ? "no epsilon" : `epsilon ${last.epsilon.toPrecision(3)} at delta ${delta}`;
+    rows.push([`Privacy of each ${level}`, `${spent} (noise multiplier ${noiseMultiplier}, ${accountant} accountant)`]);
+    rows.push(["Analysis", analysis]);
+  }
+  for (const { round, epsilonLower, theoreticalEpsilon } of audits) {
+    const theory = theoreticalEpsilon?.toPrecision(3) ?? "unbounded";
+    rows.push([`Audit of round ${round}`, `one round's epsilon is at least ${epsilonLower.toPrecision(3)}; in theory ${theory}`]);
+  }
+  for (const metric of ["clampedValues", "wrappedSums"] as const) {
+    if (last[metric]) rows.push([metric === "wrappedSums" ? "Secure sums that wrapped" : "Values clamped", whole(last[metric])]);
+  }
+  for (const [name, value] of Object.entries(last)) {
+    if (!isBuiltInMetric(name)) rows.push([name, metricValue(name, value as number)]);
+  }
   rows.push(["Examples processed", whole(last.examplesProcessed)], ["Data sent", size(last.bytes)]);
   if (last.simulatedSeconds > 0) rows.push(["Simulated time", duration(last.simulatedSeconds)]);
   rows.push(["Digest", summary.digest], ["Saved in", out]);
@@ -47,6 +64,7 @@ export async function runAndTell(
   if (json) console.log(JSON.stringify({ ...summary, directory: out }));
   else if (status === "completed") console.log(describe(result, out));
   if (status === "interrupted") {
+    if (summary.message !== undefined) console.error(summary.message);
     console.error(`Stopped after round ${summary.round}. Carry on with: fedloom resume ${shellWord(out)}`);
     process.exitCode = EXIT.interrupted;
   } else if (status !== "completed") {

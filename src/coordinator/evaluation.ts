@@ -1,11 +1,13 @@
 /** Scores a round's models on the workers. Every sum runs over fixed chunks, in order. */
 import { createHash } from "node:crypto";
 import type { MeasureName, Measures } from "../experiment/metrics";
+import type { Metric } from "../experiment/plugins/define";
 import type { Problem, World } from "../experiment/world";
-import { optimumOf, suboptimality } from "../models/objectives";
+import { objectiveLoss, optimumOf, suboptimality } from "../models/objectives";
 import { bytesOf } from "../shared/memory";
 import type { ScoreTask, Tally } from "../shared/protocol";
 import { runStream, sample } from "../shared/random";
+import { lookUp } from "../shared/registry";
 import { squaredDistance, type Vector } from "../shared/vectors";
 import { runSlices, type Executor } from "./executors/executor";
 import type { Models } from "./loop";
@@ -141,7 +143,7 @@ async function scoreClients(
   return measures;
 }
 
-export async function evaluate(executor: Executor, world: World, models: Models, round: number): Promise<Measures> {
+async function score(executor: Executor, world: World, models: Models, round: number): Promise<Measures> {
   const { problem } = world;
   if (problem.type === "data") {
     const [splits, clients] = [
@@ -153,8 +155,19 @@ export async function evaluate(executor: Executor, world: World, models: Models,
   const optimum = optimumOf(problem.objective);
   const distance = optimum && squaredDistance(models.central, optimum);
   return {
+    objectiveLoss: objectiveLoss(problem.objective, models.central),
     suboptimality: suboptimality(problem.objective, models.central),
     squaredDistance: distance,
     ...(await models.measure()),
   };
+}
+
+export async function evaluate(executor: Executor, world: World, models: Models, round: number): Promise<Measures> {
+  const { central: model, deployed = [] } = models;
+  const view = { round, model, deployed: deployed.length > 0 ? deployed : [model], initial: world.initial };
+  const added = (world.settings.evaluate.metrics ?? []).map((options): [string, unknown] => {
+    const metric = lookUp<Metric & { name: string }>("metric", [], options);
+    return [metric.name, metric.measure({ ...view, options, tensors: world.layout.tensors })];
+  });
+  return { ...(await score(executor, world, models, round)), ...Object.fromEntries(added) };
 }

@@ -1,23 +1,21 @@
 /** What a run will cost, from its settings alone. */
 import { availableParallelism } from "node:os";
-import { byOptions } from "../algorithms/definition";
 import type { AsynchronousOptions, SynchronousOptions } from "../algorithms/federated/options";
-import { clientStateLength, isFederated } from "../experiment/checks";
+import { clientStateOffsets, turnBytes } from "../experiment/messages";
 import { nodeMemoryBytes } from "../experiment/node-memory";
-import { methodOf, type World } from "../experiment/world";
+import { isFederated, methodOf, reportsPerStep, type World } from "../experiment/world";
 import { deviceOf } from "../network/devices";
 import { stream } from "../shared/random";
 import { bytesPerValue } from "../shared/wire";
 import { chargeRing, chargeTree, vectorBytes } from "./decentralized/collectives";
-import { neighborTraffic, noTraffic } from "./decentralized/traffic";
+import { neighborMessageBytes, neighborTraffic, noTraffic } from "./decentralized/traffic";
 import { selectionSize } from "./federated/synchronous";
-import { turnBytes } from "./federated/timeline";
 import { DEFAULT_STATE_BYTES } from "./loop";
 
 /** How many clients a federated round starts, or undefined where a timer decides. */
-function turnsPerRound({ settings, clients }: World): number | undefined {
-  const method = methodOf(settings);
-  if (method.kind === "asynchronous") return byOptions(method.trigger, settings.algorithm, {}).reports;
+function turnsPerRound(world: World): number | undefined {
+  const { settings, clients } = world;
+  if (methodOf(settings).kind === "asynchronous") return reportsPerStep(world);
   return selectionSize(settings.algorithm as SynchronousOptions, clients);
 }
 
@@ -26,7 +24,8 @@ export function costOfRound(world: World): number | undefined {
   const { clients, layout, settings } = world;
   const [method, options] = [methodOf(settings), settings.algorithm];
   if (isFederated(method)) {
-    const [turns, { down, up }] = [turnsPerRound(world), turnBytes(world)];
+    const turns = turnsPerRound(world);
+    const { down, up } = turnBytes(world, method)(1, turns ?? 1);
     return turns && turns * (down + up);
   }
   if (method.kind === "pairwise") return clients > 1 ? 2 * clients * vectorBytes(world, layout.sharedEnd) : 0;
@@ -34,7 +33,7 @@ export function costOfRound(world: World): number | undefined {
   const devices = present.map((node) => deviceOf(world.devices, node));
   const traffic =
     method.kind === "neighbors"
-      ? neighborTraffic(world, method, devices, new Int32Array(clients).fill(1), 1)
+      ? neighborTraffic(world, method, devices, new Int32Array(clients).fill(1), 1, neighborMessageBytes(world, method)(1))
       : noTraffic(clients);
   if (method.kind === "groups") {
     const perfect = { ...world, faults: { ...world.faults, messageLoss: 0 } };
@@ -77,7 +76,8 @@ export function memoryOfRun(world: World, workers = availableParallelism()): num
   const inFlight = arrivals?.type === "concurrency" ? arrivals.clients : turns;
   // The slowest turns in flight keep older models alive.
   const versions = arrivals ? Math.min(inFlight, 3 * Math.ceil(inFlight / turns)) : 0;
-  const state = clientStateLength(world, method) * bytesPerValue(layout.dtype);
+  const state = clientStateOffsets(world, method).end * bytesPerValue(layout.dtype);
   const kept = Math.min(Math.min(clients, turns * settings.rounds) * state, DEFAULT_STATE_BYTES);
-  return common + versions * model + inFlight * TURN_BYTES + kept + turns * state;
+  const collects = (settings.algorithm as SynchronousOptions).aggregator.type !== "mean" || settings.attack?.type === "little-is-enough";
+  return common + (collects ? turns : 0) * model + versions * model + inFlight * TURN_BYTES + kept + turns * state;
 }

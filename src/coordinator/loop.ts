@@ -74,6 +74,8 @@ export interface Models {
   all: Iterable<Vector>;
   /** A sample of the models that participants hold, where those differ from `central`. */
   deployed?: Vector[];
+  /** What a server clips the next round's deltas to. */
+  clipNorm?: number;
   holderOf(client: number): Holder;
   /** What the loop measures by itself. */
   measure(): Measures | Promise<Measures>;

@@ -1,5 +1,7 @@
 /** One run, round by round. It knows no files and no wall clock. */
+import type { AuditResult } from "../algorithms/audit";
 import type { Measures, MetricsRow } from "../experiment/metrics";
+import { installPlugins } from "../experiment/plugins";
 import { methodOf, type World } from "../experiment/world";
 import { DivergedError } from "../shared/errors";
 import { zeros } from "../shared/layout";
@@ -7,9 +9,10 @@ import { copy, type Vector } from "../shared/vectors";
 import { pairwiseLoop } from "./decentralized/pairwise";
 import { decentralizedLoop } from "./decentralized/rounds";
 import { digestOf, evaluate } from "./evaluation";
-import { hire, type Execution } from "./executors";
+import { hire, type Execution, type Workforce } from "./executors";
 import { asynchronousLoop } from "./federated/asynchronous";
 import { synchronousLoop } from "./federated/synchronous";
+import { createLedger } from "./ledger";
 import { noTotals, type Loop, type LoopContext, type TurnRecord } from "./loop";
 import { createStateBook, type SavedState, type Snapshot } from "./state";
 import { nextBest, stopReason, watchedMetric, type Best, type StopReason } from "./stopping";
@@ -19,13 +22,14 @@ export interface Progress {
   /** Every evaluation so far. */
   rows: MetricsRow[];
   best?: Best;
+  audits: AuditResult[];
   /** Why no further round could take place, if none could. */
   exhausted?: string;
 }
 
 export interface Simulation {
   progress: Readonly<Progress>;
-  workers: number;
+  workforce: Pick<Workforce, "workers" | "spent" | "usage">;
   /** As a worker reported them. */
   kernels: string;
   stoppedBy(): StopReason | undefined;
@@ -49,12 +53,13 @@ function createLoop(context: LoopContext): Loop | Promise<Loop> {
 
 async function begin(context: LoopContext, close: () => Promise<void>): Promise<Simulation> {
   const { world, book, workforce } = context;
-  const { training, workers } = workforce;
+  const { training } = workforce;
   const [{ kernels }] = await Promise.all(
     Array.from({ length: training.lanes }, () => training.run({ kind: "ready" })),
   );
   const loop = await createLoop(context);
-  const progress = book.plain<Progress>("progress", { round: 0, rows: [] });
+  const progress = book.plain<Progress>("progress", { round: 0, rows: [], audits: [] });
+  const ledger = createLedger(context);
   const latest = book.plain("latest", { totals: noTotals(), measures: {} as Measures });
   const bestModel = zeros(world.layout.dtype, world.layout.size);
   book.arrays("best", () => [bestModel]);
@@ -64,7 +69,7 @@ async function begin(context: LoopContext, close: () => Promise<void>): Promise<
     if (rows.at(-1)?.round === round) return;
     await loop.settle();
     const models = loop.models(round);
-    const measures = Object.entries({ ...latest.measures, ...(await evaluate(training, world, models, round)) }).filter(
+    const measures = Object.entries({ ...latest.measures, ...(await evaluate(training, world, models, round)), epsilon: ledger?.epsilon() }).filter(
       ([, value]) => value !== undefined,
     );
     const broken = measures.find(([, value]) => !Number.isFinite(value));
@@ -73,22 +78,28 @@ async function begin(context: LoopContext, close: () => Promise<void>): Promise<
     const { simulatedSeconds, examplesProcessed, bytesUp, bytesDown, maxNodeBytes } = latest.totals;
     const costs = { simulatedSeconds, examplesProcessed, bytes: bytesUp + bytesDown, bytesUp, bytesDown, maxNodeBytes };
     const row: MetricsRow = { round, digest: digestOf(models.all), ...costs, ...Object.fromEntries(measures) };
-    progress.best = nextBest(progress.best, watchedMetric(world, rows[0] ?? row), row);
+    progress.best = nextBest(progress.best, watchedMetric(world, rows[0] ?? row, row), row);
     if (progress.best?.round === round) copy(bestModel, models.central);
     rows.push(row);
   }
-  if (progress.round === 0) await conclude();
+  async function audit(): Promise<void> {
+    const { round, audits } = progress;
+    if (!world.settings.audit?.rounds.includes(round) || audits.at(-1)?.round === round) return;
+    const { central: model, clipNorm = 0 } = loop.models(round);
+    audits.push((await training.run({ kind: "audit", round, model, clipNorm })) as AuditResult);
+  }
+  if (progress.round === 0) await conclude().then(audit);
 
   return {
     progress,
-    workers,
+    workforce,
     kernels,
     bestModel,
     conclude,
     close,
     stoppedBy: () =>
       stopReason(world, progress.round, latest.totals, progress.rows[progress.rows.length - 1], progress.best) ??
-      (progress.exhausted ? "clients" : undefined),
+      (ledger?.isSpent() ? "epsilon" : progress.exhausted ? "clients" : undefined),
     async advance() {
       const result = await loop.advance(progress.round + 1);
       if ("exhausted" in result) {
@@ -96,7 +107,9 @@ async function begin(context: LoopContext, close: () => Promise<void>): Promise<
         return () => [];
       }
       Object.assign(latest, { totals: result.totals, measures: result.measures });
+      ledger?.record(progress.round + 1, result.turns);
       if (++progress.round % world.settings.evaluate.every === 0) await conclude();
+      if (world.settings.audit) await audit();
       return result.turns;
     },
     model: () => loop.settle().then(() => loop.models(progress.round).central),
@@ -106,6 +119,7 @@ async function begin(context: LoopContext, close: () => Promise<void>): Promise<
 
 /** Starts the workers, and evaluates round 0 or takes up `saved`. */
 export async function startSimulation(world: World, execution: Execution, saved?: SavedState): Promise<Simulation> {
+  installPlugins(world.plugins);
   const workforce = await hire(world, execution);
   const cleanUps: (() => void)[] = [];
   const close = async (): Promise<void> => {

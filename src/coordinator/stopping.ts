@@ -4,7 +4,7 @@ import type { World } from "../experiment/world";
 import { InputError, suggest } from "../shared/errors";
 import type { Totals } from "./loop";
 
-export type StopReason = "rounds" | "passes" | "simulatedSeconds" | "bytes" | "target" | "patience" | "clients";
+export type StopReason = "rounds" | "passes" | "simulatedSeconds" | "bytes" | "target" | "patience" | "epsilon" | "clients";
 
 export interface Best {
   metric: string;
@@ -22,6 +22,7 @@ const WATCHED = [
   "testLoss",
   "clientLossMean",
   "suboptimality",
+  "objectiveLoss",
   "consensus",
 ];
 
@@ -31,16 +32,22 @@ const OF_ROUNDS: readonly string[] = MEASURES.slice(MEASURES.indexOf("participan
   "worstNodeAccuracy",
 );
 
-/** Checks the metrics that the settings name against round 0, and returns the one that picks the best model. */
-export function watchedMetric({ settings: { evaluate, stop } }: World, first: MetricsRow): string {
-  const known = Object.keys(first).filter((key) => valueOf(first, key) !== undefined);
+/**
+ * Checks the metrics that the settings name against round 0, or against a later row in which someone trained, and
+ * returns the one that picks the best model.
+ */
+export function watchedMetric({ settings: { evaluate, stop } }: World, first: MetricsRow, row: MetricsRow): string {
+  const known = Object.keys({ ...first, ...row }).filter((key) => valueOf(first, key) !== undefined || valueOf(row, key) !== undefined);
+  // A ratio of gradients can lack a value in one round and have it in the next.
+  const mayCome = (metric: string): boolean =>
+    OF_ROUNDS.includes(metric) && (row.trainLoss === undefined || evaluate.diversity !== undefined);
   const named = Object.keys(stop.target ?? {}).map((metric) => [`stop.target.${metric}`, metric]);
   if (evaluate.best !== undefined) named.push(["evaluate.best", evaluate.best]);
   for (const [key, metric] of named) {
-    if (known.includes(metric) || OF_ROUNDS.includes(metric)) continue;
+    if (known.includes(metric) || mayCome(metric)) continue;
     throw new InputError(`${key}: this run does not measure ${metric}. ${suggest(metric, [...known, "trainLoss"])}`);
   }
-  return evaluate.best ?? WATCHED.find((metric) => known.includes(metric)) ?? "trainLoss";
+  return evaluate.best ?? WATCHED.find((metric) => valueOf(first, metric) !== undefined) ?? "trainLoss";
 }
 
 export function nextBest(best: Best | undefined, metric: string, row: MetricsRow): Best | undefined {

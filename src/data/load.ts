@@ -1,8 +1,8 @@
 /** From an experiment's `data` key to rows in shared memory and their division among clients. */
 import type { LoadContext } from "../shared/context";
-import { invariant } from "../shared/errors";
 import { sharedFrom } from "../shared/memory";
 import { runStream } from "../shared/random";
+import { lookUp } from "../shared/registry";
 import type { Partition } from "./partition";
 import { partitions } from "./partitions";
 import { buildPartition } from "./partitions/build";
@@ -20,28 +20,20 @@ export interface LoadedData extends Omit<SourceData, "owners"> {
   validation: Int32Array;
 }
 
-function named<T extends { name: string }>(definitions: readonly T[], { type }: { type: string }): T {
-  const found = definitions.find(({ name }) => name === type);
-  invariant(found, `a definition of "${type}"`);
-  return found;
-}
-
-/** `added` are the plug-ins' partitions, as given to `dataSchemaWith`. */
 export async function loadData(
   spec: DataSpec,
   clients: number | undefined,
   context: LoadContext,
-  added: readonly PartitionDefinition[] = [],
 ): Promise<LoadedData> {
   context.signal?.throwIfAborted();
-  const source = named<SourceDefinition>(sources, spec.source);
+  const source = lookUp<SourceDefinition>("data source", sources, spec.source);
   const { dataset, owners, ...names } = await readSource(source, spec.source, spec.task, context);
   const warning = spec.normalize === false ? scaleWarning({ dataset, ...names }) : undefined;
   if (warning) context.warn(warning);
   const random = runStream(context.seed, "validation");
   const protectedClients = spec.partition.type === "natural" ? owners : undefined;
   const { kept, aside } = setAside(range(dataset.train.rows), spec.validation, random, protectedClients);
-  const definition = named<PartitionDefinition>([...partitions, ...added], spec.partition);
+  const definition = lookUp<PartitionDefinition>("partition", partitions, spec.partition);
   const partition = buildPartition(definition, spec, clients, { dataset, rows: kept, owners, context });
   return { ...names, dataset: prepare(dataset, spec, partition), partition, validation: sharedFrom(Int32Array, aside) };
 }

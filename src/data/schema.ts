@@ -2,7 +2,6 @@
 import { z } from "zod";
 import { type Choice, choice, fraction, options, positive, type Variant, variant, wholeNumber } from "../shared/schema";
 import { partitions } from "./partitions";
-import type { PartitionDefinition } from "./partitions/define";
 import { sources } from "./sources";
 
 interface Definition {
@@ -18,14 +17,13 @@ function choiceOf<D extends Definition>(what: string, definitions: readonly D[])
 
 const perChannel = (value: z.ZodNumber) => z.union([value, z.array(value).min(1)]);
 
-const shapeWith = (added: readonly PartitionDefinition[]) => ({
+const shape = {
   source: choiceOf("data source", sources).describe("A data set's name, or the files to read."),
   task: z
     .enum(["classification", "regression"])
     .default("classification")
     .describe("Whether labels are classes or quantities."),
-  // Only the built-in partitions are known to the compiler.
-  partition: choiceOf("partition", [...partitions, ...added] as readonly (typeof partitions)[number][])
+  partition: choiceOf("partition", partitions)
     .optional()
     .describe("How rows are shared among clients. If unset, natural where the source names clients, otherwise iid."),
   normalize: z
@@ -50,7 +48,7 @@ const shapeWith = (added: readonly PartitionDefinition[]) => ({
   validation: fraction.default(0).describe("The share of training rows set aside before partitioning."),
   holdout: fraction.default(0).describe("The share of each client's rows kept out of its training."),
   unseenClients: wholeNumber.default(0).describe("How many further clients get data but never train."),
-});
+};
 
 function namesClients(source: { type: string; train?: unknown; client?: unknown }): boolean {
   const { type, train, client } = source;
@@ -58,15 +56,11 @@ function namesClients(source: { type: string; train?: unknown; client?: unknown 
   return type === "leaf" || client !== undefined || inTrain;
 }
 
-/** The schema with plug-ins' partitions beside the built-in ones. */
-export const dataSchemaWith = (added: readonly PartitionDefinition[]) =>
-  options(shapeWith(added)).transform(({ source, task, partition, ...rest }) => ({
+export const dataSchema = options(shape).transform(({ source, task, partition, ...rest }) => ({
     source,
     task,
     partition: partition ?? (namesClients(source) ? { type: "natural" as const } : { type: "iid" as const }),
     ...rest,
   }));
-
-export const dataSchema = dataSchemaWith([]);
 
 export type DataSpec = z.output<typeof dataSchema>;

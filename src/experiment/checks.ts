@@ -1,49 +1,63 @@
 /** Defaults and refusals that depend on more than one key. */
 import type { Method } from "../algorithms";
-import { byOptions } from "../algorithms/definition";
+import { byOptions, type Setting } from "../algorithms/definition";
 import type { FederatedMethod } from "../algorithms/federated/define";
 import type { AsynchronousOptions, FederatedOptions, SynchronousOptions } from "../algorithms/federated/options";
 import { allLocals } from "../algorithms/local";
 import { fixHorizon } from "../algorithms/optimizers/schedules";
 import type { LoadContext } from "../shared/context";
-import { InputError } from "../shared/errors";
-import type { World } from "./world";
+import { refuse } from "../shared/errors";
+import { clientStateOffsets } from "./messages";
+import { isFederated, reportsPerStep, type World } from "./world";
 
-export const isFederated = (method: Method): method is Extract<Method, { kind: "synchronous" | "asynchronous" }> =>
-  method.kind === "synchronous" || method.kind === "asynchronous";
+export { isFederated };
 
-export function completeSettings({ settings, clients, faulty, problem }: World, method: Method): void {
-  const { local, algorithm, rounds } = settings;
+function settingOf({ settings, clients, faulty, faults, topology }: World, context: LoadContext): Setting {
+  return {
+    clients,
+    faulty,
+    lossy: faults.messageLoss > 0,
+    changing: topology?.changing ?? false,
+    errorFeedback: settings.compression?.errorFeedback ?? false,
+    warn: (message) => context.warn(message),
+  };
+}
+
+export function completeSettings(world: World, method: Method, context: LoadContext): void {
+  const { settings, clients, problem } = world;
+  const { local, algorithm, rounds, privacy } = settings;
   settings.clients = clients;
   settings.evaluate.drift ??= problem.type === "objective";
   if ((local.epochs ?? local.steps) === undefined) local[problem.type === "data" ? "epochs" : "steps"] = 1;
   for (const { optimizer } of allLocals(local)) fixHorizon(optimizer.schedule, rounds);
-  if (isFederated(method)) fixHorizon((algorithm as FederatedOptions).server.schedule, rounds);
-  if (method.kind === "synchronous") (algorithm as SynchronousOptions).cohort ??= clients;
-  if (method.kind === "neighbors" || method.kind === "groups") method.complete?.(algorithm, { clients, faulty });
-}
-
-function refuse(key: string, reason: string): never {
-  throw new InputError(`${key}: ${reason}`);
+  if (method.kind === "neighbors" || method.kind === "groups") method.complete?.(algorithm, settingOf(world, context));
+  if (!isFederated(method)) return;
+  const options = algorithm as Partial<SynchronousOptions> & Pick<FederatedOptions, "server" | "aggregator">;
+  const hidesClients = privacy?.level === "client";
+  fixHorizon(options.server.schedule, rounds);
+  options.weighting ??= hidesClients || options.aggregator.type !== "mean" ? "uniform" : "examples";
+  if (method.kind === "asynchronous") {
+    if (privacy) (algorithm as AsynchronousOptions).maxParticipations ??= 1;
+    return;
+  }
+  options.cohort ??= clients;
+  options.selection ??=
+    hidesClients && options.overSelection === 1 ? { type: "poisson" } : { type: "uniform", replacement: false };
 }
 
 export function checkWorld(world: World, method: Method, context: LoadContext): void {
   checkLocal(world);
   checkEvaluation(world, method);
   if (isFederated(method)) checkFederated(world, method);
-  else checkDecentralized(world, method);
+  else checkDecentralized(world, method, context);
   if (method.kind === "synchronous") checkSynchronous(world, context);
   if (method.kind === "asynchronous") checkAsynchronous(world, method, context);
   if (world.settings.stop.simulatedSeconds !== undefined && !world.devices.timed && method.kind !== "asynchronous") {
     context.warn("stop.simulatedSeconds has no effect, because nothing takes time. Set devices.secondsPerExample.");
   }
-}
-
-/** The length of the vector that a federated client keeps between turns. */
-export function clientStateLength({ layout }: World, method: FederatedMethod): number {
-  return (
-    layout.size - layout.sharedEnd + (method.clientState?.length ?? 0) * (layout.sharedEnd - layout.trainableStart)
-  );
+  if (!world.devices.alwaysAvailable && !world.devices.timed && method.kind !== "asynchronous") {
+    context.warn("Nothing takes time, so only the clients that are on at the start ever train. Set devices.secondsPerExample.");
+  }
 }
 
 function checkLocal({ settings: { local }, clients }: World): void {
@@ -111,7 +125,7 @@ function checkSynchronous(world: World, context: LoadContext): void {
 
 function checkAsynchronous(world: World, method: FederatedMethod, context: LoadContext): void {
   const { arrivals, selection } = world.settings.algorithm as AsynchronousOptions;
-  if (selection.type === "sequential" && clientStateLength(world, method) > 0) {
+  if (selection.type === "sequential" && clientStateOffsets(world, method).end > 0) {
     refuse(
       "algorithm.selection",
       "sequential can start a client that is still in flight, and these clients keep state. Use uniform.",
@@ -123,14 +137,20 @@ function checkAsynchronous(world: World, method: FederatedMethod, context: LoadC
       `at most ${Math.min(world.clients, MOST_TURNS)} clients can be in flight here. Lower it.`,
     );
   }
+  if (!world.devices.timed && arrivals.type === "concurrency" && reportsPerStep(world) === undefined)
+    refuse("algorithm", "turns take no time, so the timer never rings. Set devices.secondsPerExample, or a buffer.");
   if (!world.devices.timed)
     context.warn("Turns take no time, so no report is ever stale. Set devices.secondsPerExample.");
 }
 
 function checkDecentralized(
-  { layout, settings }: World,
+  world: World,
   method: Exclude<Method, { kind: "synchronous" | "asynchronous" }>,
+  context: LoadContext,
 ): void {
+  const { layout, settings } = world;
+  const reason = method.kind === "pairwise" ? undefined : method.refuse?.(settings.algorithm, settingOf(world, context));
+  if (reason !== undefined) refuse("algorithm", reason);
   const averages = method.kind !== "pairwise" && byOptions(method.averages, settings.algorithm, false);
   // Frozen weights never take a step, so only statistics can be pushed out of range.
   const statistic = layout.tensors.find(({ name, trainable, personal }) => !trainable && !personal && /var/.test(name));

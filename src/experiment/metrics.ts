@@ -29,12 +29,17 @@ export const MEASURES = [
   "validationAccuracy",
   "deployedValidationLoss",
   "deployedValidationAccuracy",
+  "objectiveLoss",
   "suboptimality",
   "squaredDistance",
   "consensus",
   "meanDrift",
+  "epsilon",
   "participants",
   "reports",
+  "clipNorm",
+  "clampedValues",
+  "wrappedSums",
   "meanStaleness",
   "maxStaleness",
   "concurrency",
@@ -46,6 +51,12 @@ export const MEASURES = [
 ] as const;
 
 export type Measures = Partial<Record<MeasureName, number>>;
+
+const OTHER_KEYS = /^(round|digest|simulatedSeconds|examplesProcessed|bytes(Up|Down)?|maxNodeBytes)$/;
+const OF_CLIENTS = /^(client|unseen|fineTuned|unseenFineTuned)(Accuracy|Loss)/;
+
+export const isBuiltInMetric = (name: string): boolean =>
+  (MEASURES as readonly string[]).includes(name) || OTHER_KEYS.test(name) || OF_CLIENTS.test(name);
 
 export const higherIsBetter = (metric: string): boolean => metric.includes("Accuracy");
 

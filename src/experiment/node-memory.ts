@@ -10,6 +10,7 @@ import type { Dtype } from "../shared/layout";
 import { shared } from "../shared/memory";
 import { createTable, type Table } from "../shared/slabs";
 import { bytesPerValue } from "../shared/wire";
+import { parameterCount, stageVectors } from "./messages";
 import type { World } from "./world";
 
 /** The part of a method's memory that belongs to one graph. A double tree has two, each for half the coordinates. */
@@ -22,12 +23,16 @@ export interface Strand<T = Table> {
   /** Row `sender · vectors + slot`, or with `outgoing edge` for sender. Exchanges take the two buffers in turn. */
   mail: T[];
   mailScalars: T[];
+  /** What compression took from each row of `mail`. Empty where nothing reads it. */
+  residuals: T;
 }
 
 interface Tables<T> {
   models: T;
   optimizerSlots: T;
   optimizerSteps: T;
+  /** What plug-ins' stages keep for each node. */
+  stageState: T;
   /** Where each node would be by its own steps alone. Empty unless the drift of the mean is reported. */
   unmixed: T;
   strands: Strand<T>[];
@@ -56,6 +61,9 @@ function tables<T>(
   const mailing = method.kind === "neighbors" ? method : undefined;
   const { vectors = 1, scalars = 0, perNeighbor = false } = mailing?.message ?? {};
   const slots = Math.max(...allLocals(settings.local).map(({ optimizer }) => slotsOf(optimizer)));
+  const keepsResiduals = settings.compression && (settings.compression.errorFeedback || !perNeighbor);
+  // Colluding attackers need all honest steps before any is sent.
+  const apart = !fused || method.kind === "pairwise" || settings.attack?.type === "little-is-enough";
   const strands = strandWidths(world).map((width, strand): Strand<T> => {
     const edges = topology ? graphsAt(topology, 1, 0)[strand].out.nodes.length : 0;
     const senders = mailing ? (perNeighbor ? edges : clients) : 0;
@@ -65,15 +73,17 @@ function tables<T>(
       edgeState: table(layout.dtype, edges * (mailing?.edgeState ?? 0), width),
       mail: [0, 1].map(() => table(layout.dtype, senders * vectors, width)),
       mailScalars: [0, 1].map(() => table("float64", senders, scalars)),
+      residuals: table(layout.dtype, keepsResiduals ? senders * vectors : 0, width),
     };
   });
   return {
     models: table(layout.dtype, clients, layout.size),
     optimizerSlots: table(layout.dtype, clients, slots * (layout.trainableEnd - layout.trainableStart)),
     optimizerSteps: table("float64", clients, 1),
+    stageState: table(layout.dtype, clients, stageVectors(world) * parameterCount(layout)),
     unmixed: table(layout.dtype, settings.evaluate.drift ? clients : 0, layout.size),
     strands,
-    trained: fused && method.kind !== "pairwise" ? undefined : table(layout.dtype, clients, layout.size),
+    trained: apart ? table(layout.dtype, clients, layout.size) : undefined,
   };
 }
 

@@ -1,15 +1,21 @@
 /** The keys of an experiment. Each part's schema lies beside the code that it configures. */
 import { z } from "zod";
 import { algorithmSchema } from "../algorithms";
+import { auditSchema } from "../algorithms/audit";
 import { localSchema } from "../algorithms/local";
 import { gradientsOver } from "../algorithms/selection/diversity";
+import { attackSchema, compressionSchema, privacySchema } from "../algorithms/stages/options";
+import { secureAggregationSchema } from "../algorithms/stages/secure-sum";
 import { dataSchema } from "../data";
 import { objectiveSchema } from "../models/objectives";
 import { engineSchema } from "../models/options";
 import { modelSchema } from "../models/prepare";
 import { devicesSchema } from "../network/devices";
 import { networkSchema } from "../network/faults";
-import { count, nonNegative, options, positive, wholeNumber } from "../shared/schema";
+import { choice, count, filePath, nonNegative, options, positive, wholeNumber, type Variant } from "../shared/schema";
+
+/** A list of things that only plug-ins define. */
+const fromPlugins = (what: string) => z.array(choice<Variant<string, Record<never, never>>>(what, [])).optional();
 
 const evaluate = options({
   every: count.default(10).describe("Rounds between evaluations. Round 0 and the last round are always evaluated."),
@@ -29,6 +35,7 @@ const evaluate = options({
     .optional()
     .describe("Report `meanDrift`, at the cost of one more vector a node. On for objectives."),
   best: z.string().optional().describe("The metric that picks best.safetensors, and that `stop.patience` watches."),
+  metrics: fromPlugins("metric").describe("Further metrics, from plug-ins."),
 });
 
 const stop = options({
@@ -41,6 +48,7 @@ const stop = options({
 
 export const experimentSchema = options({
   $schema: z.string().optional().describe("For editors; ignored."),
+  plugins: z.array(filePath).optional().describe("TypeScript or JavaScript files that add methods and more."),
   seed: wholeNumber.default(0),
   clients: count.optional().describe("Clients or nodes. Implied by a natural partition or a least-squares file."),
   rounds: wholeNumber.describe("The most rounds to run."),
@@ -52,6 +60,12 @@ export const experimentSchema = options({
   algorithm: algorithmSchema,
   devices: devicesSchema.prefault({}),
   network: networkSchema.prefault({}),
+  attack: attackSchema.optional().describe("Byzantine clients or nodes."),
+  compression: compressionSchema.optional(),
+  privacy: privacySchema.optional().describe("Differential privacy."),
+  secureAggregation: secureAggregationSchema.optional(),
+  audit: auditSchema.optional().describe("A canary attack on the privacy of chosen rounds."),
+  stages: fromPlugins("stage").describe("Steps from plug-ins that every update passes through."),
   evaluate: evaluate.prefault({}),
   stop: stop.prefault({}).describe("Ends the run before `rounds`, after the first round that meets any of these."),
   save: options({

@@ -139,11 +139,15 @@ const explain: z.core.$ZodErrorMap = (issue) => {
   return undefined;
 };
 
-export function parseSource<Schema extends z.ZodType>(schema: Schema, source: Source): z.output<Schema> {
-  const result = withBaseDirectory(source.directory, () => schema.safeParse(source.value, { error: explain }));
-  if (result.success) return result.data;
+export function parseSource<Schema extends z.ZodType>(schema: Schema, source: Source, pluginKey?: string): z.output<Schema> {
+  const check = (): { data?: z.output<Schema>; found?: z.core.$ZodIssue[] } => {
+    const { data, error } = schema.safeParse(source.value, { error: explain });
+    return { data, found: error?.issues };
+  };
+  const { data, found } = withBaseDirectory(source.directory, check, pluginKey);
+  if (found === undefined) return data as z.output<Schema>;
   // A misspelt key explains the missing one, so it goes first.
-  const issues = result.error.issues.toSorted(
+  const issues = found.toSorted(
     (a, b) => +(b.code === "unrecognized_keys") - +(a.code === "unrecognized_keys"),
   );
   const lines = issues.slice(0, 10).map((issue) => {

@@ -3,6 +3,7 @@ import type { z } from "zod";
 import type { LoadContext } from "../shared/context";
 import { InputError, invariant } from "../shared/errors";
 import { runStream } from "../shared/random";
+import { lookUp, type Spec } from "../shared/registry";
 import { choice, wholeNumber } from "../shared/schema";
 import { edgeListTopology } from "./edge-list";
 import { type Graph, inSharedMemory, isTree, maxDegreeOf, spanningTree, unreachablePair } from "./graph";
@@ -52,11 +53,7 @@ export interface Topology {
   first: Graph[];
 }
 
-function rulesOf(spec: { type: string }): TopologyRules<unknown> {
-  const kind = topologyKinds.find(({ name }) => name === spec.type);
-  invariant(kind, `a topology named ${spec.type}`);
-  return kind;
-}
+const rulesOf = (spec: Spec): TopologyRules<unknown> => lookUp("topology", topologyKinds, spec);
 
 export function buildTopology(spec: TopologySpec, nodes: number, context: LoadContext): Topology {
   const { seed } = context;

@@ -42,3 +42,8 @@ export function suggest(word: string, known: readonly string[]): string {
   }
   return `Choose from: ${known.slice(0, 30).join(", ")}${known.length > 30 ? ", …" : "."}`;
 }
+
+/** Refuses an experiment because of the value at `key`. */
+export function refuse(key: string, reason: string): never {
+  throw new InputError(`${key}: ${reason}`);
+}

@@ -14,7 +14,7 @@ export interface Version {
   broadcast: Vector;
 }
 
-/** Trains federated clients and sums their reports. Pure: it overwrites `sum` and `statesAfter`, and nothing else. */
+/** Trains federated clients and sums their reports. Pure: it overwrites what `writesOf` lists, and nothing else. */
 export interface TurnsTask {
   kind: "turns";
   versions: Version[];
@@ -33,18 +33,34 @@ export interface TurnsTask {
   leaf: number;
   /** Σ w·buffers, then Σ w·Δ, then the sums of the method's uploads. */
   sum: Vector;
+  /** Under client-level privacy. */
+  clipNorm?: number;
+  /** Receives each turn's unweighted delta, where the server needs them apart. Otherwise empty. */
+  collected: Vector[];
+  /** Under secure aggregation: each turn's place among the clients that hold masks, and the masked sum. */
+  masks?: { round: number; members: number; positions: Float64Array; total: Float64Array };
+}
+
+export interface Counts {
+  /** Deltas that were within the clip norm. */
+  unclipped: number;
+  /** Values beyond the fixed-point range. */
+  clamped: number;
 }
 
 /** One local turn of a node, from `start` to `end`. */
 export interface NodeTurn {
   node: number;
-  /** Counts the node's turns from 1, and fixes its place in its data and its learning rate. */
+  /** Counts the node's turns from 1, and fixes its place in its data. */
   turn: number;
+  /** Fixes its learning rate. */
+  round: number;
   start: Vector;
   end: Vector;
-  /** The local optimizer's slots, end to end, and its one step count. Both move in place. */
+  /** The local optimizer's slots, end to end, and its one step count. They move in place, like `stageState`. */
   optimizerSlots: Vector;
   optimizerSteps: Float64Array;
+  stageState: Vector;
 }
 
 /** Trains nodes without touching their mailboxes, so that it can run in another process. */
@@ -108,6 +124,14 @@ export interface GradientsTask {
   sum: Vector;
 }
 
+/** Runs the canary audit on a frozen model. */
+export interface AuditTask {
+  kind: "audit";
+  round: number;
+  model: Vector;
+  clipNorm: number;
+}
+
 /** Builds the engine, so that a model that cannot train fails before the run starts. */
 export interface ReadyTask {
   kind: "ready";
@@ -127,23 +151,25 @@ export interface Trained {
 }
 
 export interface Results {
-  turns: Trained;
+  turns: Trained & { counts: Counts };
   train: Trained;
   nodes: { divergence?: Divergence };
   average: object;
   score: Tally[];
   clients: Tally[];
   gradients: { sumOfNorms: number };
+  /** An `AuditResult`. */
+  audit: object;
   ready: { kernels: string };
 }
 
 export type Task =
-  TurnsTask | TrainTask | NodesTask | AverageTask | ScoreTask | ClientsTask | GradientsTask | ReadyTask;
+  TurnsTask | TrainTask | NodesTask | AverageTask | ScoreTask | ClientsTask | GradientsTask | AuditTask | ReadyTask;
 
 /** The vectors that a task writes, which an executor without shared memory must bring back. */
 export function writesOf(task: Task): Vector[] {
-  if (task.kind === "turns") return [task.sum, ...task.statesAfter];
-  if (task.kind === "train") return task.turns.flatMap((turn) => [turn.end, turn.optimizerSlots, turn.optimizerSteps]);
+  if (task.kind === "turns") return [task.sum, ...task.statesAfter, ...task.collected, ...(task.masks ? [task.masks.total] : [])];
+  if (task.kind === "train") return task.turns.flatMap((turn) => [turn.end, turn.optimizerSlots, turn.optimizerSteps, turn.stageState]);
   return task.kind === "gradients" ? [task.sum] : [];
 }
 

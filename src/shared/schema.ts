@@ -2,6 +2,7 @@
 import { resolve } from "node:path";
 import { z } from "zod";
 import { suggest } from "./errors";
+import { addedTo, type Spec } from "./registry";
 
 export type Options<Shape extends z.ZodRawShape> = z.ZodObject<Shape, z.core.$strict>;
 export type Variant<Name extends string, Shape extends z.ZodRawShape> = Options<{ type: z.ZodLiteral<Name> } & Shape>;
@@ -32,39 +33,62 @@ export function variant<const Name extends string, Shape extends z.ZodRawShape>(
 /** Marks choices, so that the JSON Schema can offer their bare names. */
 export const choices = new WeakSet<object>();
 
-/** Accepts `{ type: name, …options }` or the bare name. `what` names the thing chosen, for errors. */
+/** The names that each kind of choice has without plug-ins. */
+export const builtInNames = new Map<string, string[]>();
+
+/** What a parse depends on. zod passes no context down, hence the variable. */
+let scope: { directory: string; pluginKey?: string } = { directory: "." };
+
+/** Runs a parse in which relative paths start from `directory`, and the plug-ins with this key can be chosen. */
+export function withBaseDirectory<T>(directory: string, parse: () => T, pluginKey?: string): T {
+  const outer = scope;
+  scope = { directory, pluginKey };
+  try {
+    return parse();
+  } finally {
+    scope = outer;
+  }
+}
+
+/** A union's alternatives are fixed when it is made, so those of plug-ins are tried in front of it. */
+function openToPlugins(what: string, union: z.ZodType): void {
+  const closed = union._zod.run.bind(union._zod);
+  union._zod.run = (payload, context) => {
+    const { pluginKey } = scope;
+    const added = addedTo(what, pluginKey).find(({ name }) => name === (payload.value as Partial<Spec> | null)?.type);
+    if (added === undefined) return closed(payload, context);
+    const given = Object.entries(payload.value as Spec).filter(([key]) => key !== "$plugin");
+    payload.value = Object.fromEntries(given);
+    const parsed = added.schema._zod.run(payload, context) as typeof payload;
+    parsed.value = { ...(parsed.value as Spec), $plugin: pluginKey };
+    return parsed;
+  };
+}
+
+/** Accepts `{ type: name, …options }` or the bare name. `what` names the thing chosen, for errors and plug-ins. */
 export function choice<V extends AnyVariant>(what: string, variants: readonly V[]): Choice<V> {
-  const names = variants.map(({ shape }) => shape.type.value);
+  const builtIn = variants.map(({ shape }) => shape.type.value);
+  builtInNames.set(what, [...(builtInNames.get(what) ?? []), ...builtIn]);
   const union = z.discriminatedUnion("type", variants as unknown as [AnyVariant], {
     error: ({ input }) => {
+      const names = [...builtIn, ...addedTo(what, scope.pluginKey).map(({ name }) => name)];
       const name = typeof input === "object" && input !== null && "type" in input ? input.type : undefined;
+      if (names.length === 0) return `no plug-in defines a ${what}. Name its file in plugins.`;
       return typeof name === "string"
         ? `unknown ${what} "${name}". ${suggest(name, names)}`
         : `name the ${what}, alone or as { type: name, … }. Choose from: ${names.join(", ")}.`;
     },
   });
   choices.add(union);
+  openToPlugins(what, union);
   return z.preprocess((value) => (typeof value === "string" ? { type: value } : value), union) as unknown as Choice<V>;
-}
-
-let baseDirectory = ".";
-
-/** Runs a parse in which relative paths start from `directory`. zod passes no context down, hence the variable. */
-export function withBaseDirectory<T>(directory: string, parse: () => T): T {
-  const outer = baseDirectory;
-  baseDirectory = directory;
-  try {
-    return parse();
-  } finally {
-    baseDirectory = outer;
-  }
 }
 
 /** A path, made absolute when parsed. */
 export const filePath = z
   .string()
   .min(1)
-  .overwrite((path) => (path === "" ? path : resolve(baseDirectory, path)));
+  .overwrite((path) => (path === "" ? path : resolve(scope.directory, path)));
 
 export const count = z.int().min(1);
 export const wholeNumber = z.int().min(0);

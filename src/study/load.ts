@@ -1,6 +1,10 @@
-import { experimentSchema, type Experiment } from "../experiment/schema";
+import { z } from "zod";
+import { buildWorld } from "../experiment/build";
+import { readPlugins, type Plugins } from "../experiment/plugins";
+import { experimentSchema, type Experiment, type Settings } from "../experiment/schema";
 import { located, parseSource, sourceOf, withChanges, type Mapping, type Source } from "../experiment/source";
-import { buildWorld, type World } from "../experiment/world";
+import type { World } from "../experiment/world";
+import type { LoadContext } from "../shared/context";
 import type { Observer } from "./options";
 
 export interface ExperimentOptions {
@@ -12,10 +16,26 @@ export function experimentSource(experiment: Experiment | string, { set }: Exper
   return withChanges(sourceOf(experiment), set);
 }
 
+const pluginsSchema = z.object({ plugins: experimentSchema.shape.plugins });
+
+async function parseWithPlugins(
+  source: Source,
+  context?: Pick<LoadContext, "checksum">,
+): Promise<{ settings: Settings; plugins?: Plugins }> {
+  const { plugins: paths = [] } = parseSource(pluginsSchema, source);
+  const plugins = paths.length > 0 ? await readPlugins(paths, context) : undefined;
+  return { settings: parseSource(experimentSchema, source, plugins?.key), plugins };
+}
+
+/** Checks an experiment's keys. It reads no input but the plug-ins. */
+export async function parseSettings(source: Source): Promise<Settings> {
+  return (await parseWithPlugins(source)).settings;
+}
+
 /** Checks an experiment and reads its inputs. */
 export async function loadWorld(source: Source, observer: Observer): Promise<World> {
-  const settings = parseSource(experimentSchema, source);
-  return buildWorld(settings, observer.contextFor(settings.seed)).catch((error: unknown) => {
+  const { settings, plugins } = await parseWithPlugins(source, observer.contextFor(0));
+  return buildWorld(settings, observer.contextFor(settings.seed), plugins).catch((error: unknown) => {
     throw located(error, source);
   });
 }

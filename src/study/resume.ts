@@ -1,15 +1,17 @@
+import { resolve } from "node:path";
 import { parse } from "yaml";
 import { lock } from "../coordinator/folder/lock";
 import { latestCheckpoint, runFolder } from "../coordinator/folder/run-folder";
 import { readSummary, type Summary } from "../coordinator/folder/stored-run";
 import { describeDifference } from "../experiment/differences";
-import { experimentSchema, type Settings } from "../experiment/schema";
+import { experimentSchema } from "../experiment/schema";
 import { parseSource, withChanges, type Mapping } from "../experiment/source";
+import type { World } from "../experiment/world";
 import { InputError } from "../shared/errors";
 import { loadWorld, type ExperimentOptions } from "./load";
 import { executionOf, observe, type ExecutionOptions, type Observer } from "./options";
 import { checkRepeatable, originDifferences, originOf, settingDifferences, storedExperiment } from "./provenance";
-import { experimentText, type RunOptions } from "./run";
+import type { RunOptions } from "./run";
 import { drive, type RunResult } from "./session";
 
 export type ResumeOptions = ExecutionOptions & ExperimentOptions & Pick<RunOptions, "report">;
@@ -18,7 +20,7 @@ export type ResumeOptions = ExecutionOptions & ExperimentOptions & Pick<RunOptio
 const MAY_CHANGE = /^(rounds$|stop\b|checkpoint\b|data\.source$)/;
 
 /** Refuses settings under which the rounds already run would have gone otherwise. */
-function checkUnchanged(directory: string, settings: Settings, summary: Summary, observer: Observer): void {
+function checkUnchanged(directory: string, { settings, plugins }: World, summary: Summary, observer: Observer): void {
   const checkpoint = latestCheckpoint(directory, observer.warn);
   if (checkpoint === undefined) return;
   checkpoint.close();
@@ -29,7 +31,7 @@ function checkUnchanged(directory: string, settings: Settings, summary: Summary,
     (stored.data as Mapping | undefined)?.source === "arrays"
       ? { ...stored, data: { ...(stored.data as Mapping), source: settings.data?.source } }
       : stored;
-  const before = parseSource(experimentSchema, { value, directory, locate: () => `${directory}: ` });
+  const before = parseSource(experimentSchema, { value, directory: resolve(directory), locate: () => `${directory}: ` }, plugins?.key);
   const changes = settingDifferences(before, settings).filter(({ key }) => !MAY_CHANGE.test(key));
   if (changes.length > 0) {
     throw new InputError(
@@ -61,10 +63,9 @@ export async function resume(directory: string, options: ResumeOptions = {}): Pr
       throw new InputError(
         `${directory}: the run cannot go on to the same result (${causes.join("; ")}). Restore that, or start a new run.`,
       );
-    checkUnchanged(directory, world.settings, summary, observer);
+    checkUnchanged(directory, world, summary, observer);
     const output = {
       folder: runFolder(directory),
-      experiment: experimentText(world.settings),
       report: options.report ?? true,
     };
     return await drive({ world, execution, observer, signal: options.signal, startedAt, output });

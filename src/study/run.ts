@@ -1,7 +1,6 @@
-import { stringify } from "yaml";
 import { lock } from "../coordinator/folder/lock";
 import { checkVacant, clearRun, makeFolder, runFolder } from "../coordinator/folder/run-folder";
-import type { Experiment, Settings } from "../experiment/schema";
+import type { Experiment } from "../experiment/schema";
 import { located } from "../experiment/source";
 import { experimentSource, loadWorld, type ExperimentOptions } from "./load";
 import { executionOf, observe, type ExecutionOptions } from "./options";
@@ -14,14 +13,6 @@ export interface RunOptions extends ExecutionOptions, ExperimentOptions {
   force?: boolean;
   /** False leaves report.html out of the folder. */
   report?: boolean;
-}
-
-/** The text of experiment.yaml. Arrays given in place of files stay with the program that gave them. */
-export function experimentText(settings: Settings): string {
-  const { data } = settings;
-  const stored =
-    data?.source.type === ("arrays" as string) ? { ...settings, data: { ...data, source: "arrays" } } : settings;
-  return stringify({ ...stored, $schema: undefined }, { aliasDuplicateObjects: false });
 }
 
 /**
@@ -48,7 +39,6 @@ export async function run(experiment: Experiment | string, options: RunOptions =
     };
     session.output = {
       folder: runFolder(out),
-      experiment: experimentText(world.settings),
       report: options.report ?? true,
       claim,
     };

@@ -1,31 +1,22 @@
 /** Drives a simulation to its end against the wall clock: files, checkpoints, interruptions and crashed workers. */
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import type { Execution } from "../coordinator/executors";
 import { latestCheckpoint, type RunFolder } from "../coordinator/folder/run-folder";
-import { FILES, type Status, type Summary } from "../coordinator/folder/stored-run";
+import { FILES } from "../coordinator/folder/stored-run";
+import type { TurnRecord } from "../coordinator/loop";
 import { startSimulation, type Simulation } from "../coordinator/simulation";
-import type { MetricsRow } from "../experiment/metrics";
 import type { World } from "../experiment/world";
-import { saveTfjsModel } from "../models/tfjs";
+import { sceneOf, type Scene } from "../report/scene";
 import { DivergedError, messageOf, RunError, WorkerCrash } from "../shared/errors";
-import { tensorIn } from "../shared/layout";
 import { encodeSafetensors } from "../shared/safetensors";
-import type { Vector } from "../shared/vectors";
-import { FORMAT_VERSION, packageVersion } from "../shared/versions";
 import type { Observer } from "./options";
 import { originOf } from "./provenance";
+import { finish, summarize, type RunResult } from "./results";
+import { experimentText, pluginCopies } from "./stored-experiment";
 
-export interface RunResult {
-  status: Exclude<Status, "running">;
-  /** Of the latest evaluation. */
-  digest: string;
-  /** Every evaluation, as in metrics.jsonl. */
-  metrics: MetricsRow[];
-  /** The final model by tensor name, for a completed run. */
-  model?: Record<string, { shape: number[]; values: Float32Array | Float64Array }>;
-  summary: Summary;
-}
+export type { RunResult };
 
 export interface Session {
   world: World;
@@ -36,8 +27,6 @@ export interface Session {
   startedAt: number;
   output?: {
     folder: RunFolder;
-    /** The text of experiment.yaml. */
-    experiment: string;
     report: boolean;
     /** For a new run: takes the folder over. Called once round 0 has worked, and before the first write. */
     claim?: () => void;
@@ -48,36 +37,8 @@ const CHECKPOINT_MILLISECONDS = 30_000;
 /** How long an inline run may keep signals and timers waiting. */
 const BUSY_MILLISECONDS = 50;
 const RESTARTS = 2;
-
-function summarize(
-  { world, observer, startedAt }: Session,
-  simulation: Simulation,
-  status: Status,
-  message?: string,
-): Summary {
-  const { round, rows, best } = simulation.progress;
-  const metrics = rows[rows.length - 1];
-  const { numericsVersion, checksums, engine, versions } = originOf(world, observer.checksums);
-  return {
-    formatVersion: FORMAT_VERSION,
-    numericsVersion,
-    status,
-    stoppedBy: status === "completed" ? simulation.stoppedBy() : undefined,
-    message,
-    round,
-    digest: metrics.digest,
-    metrics,
-    best: best && { metric: best.metric, value: best.value, round: best.round },
-    checksums,
-    versions: { fedloom: packageVersion(), node: process.versions.node, ...versions },
-    engine,
-    kernels: simulation.kernels,
-    workers: simulation.workers,
-    wallClockSeconds: Math.round(performance.now() - startedAt) / 1000,
-    peakMemoryBytes: process.resourceUsage().maxRSS * 1024,
-    warnings: observer.warnings,
-  };
-}
+/** How many turns the report's timeline shows. */
+const TIMELINE_TURNS = 400;
 
 async function start(session: Session): Promise<Simulation> {
   const { world, execution, observer, output } = session;
@@ -89,7 +50,8 @@ async function start(session: Session): Promise<Simulation> {
     output.claim?.();
     output.claim = undefined;
     output.folder.writeSummary(summarize(session, simulation, "running"));
-    output.folder.write(FILES.experiment, output.experiment);
+    for (const { name, source } of pluginCopies(world)) output.folder.write(name, source);
+    output.folder.write(FILES.experiment, experimentText(world));
     output.folder.rewind(
       round,
       rows,
@@ -102,8 +64,32 @@ async function start(session: Session): Promise<Simulation> {
   }
 }
 
+interface SceneKeeper {
+  record(round: number, turns: () => TurnRecord[]): void;
+  save(): void;
+}
+
+/** Keeps what the report draws besides metrics. A resumed run leaves the first turns as they were recorded. */
+function sceneKeeper({ world, output }: Session, round: number): SceneKeeper {
+  const timeline: NonNullable<Scene["timeline"]> = [];
+  const records = output !== undefined && round === 0 && world.devices.timed;
+  let isSaved = output === undefined || (round > 0 && existsSync(join(output.folder.directory, FILES.scene)));
+  return {
+    record(at, turns) {
+      if (!records || timeline.length >= TIMELINE_TURNS) return;
+      for (const { client, rows, loss, start, end, bytes, outcome } of turns().slice(0, TIMELINE_TURNS - timeline.length))
+        timeline.push({ round: at, client, rows, loss, start, end, bytes, outcome });
+      isSaved = false;
+    },
+    save() {
+      if (!isSaved) output?.folder.write(FILES.scene, JSON.stringify({ ...sceneOf(world), ...(records && { timeline }) }));
+      isSaved = true;
+    },
+  };
+}
+
 /** Runs rounds until the run stops or is interrupted. Returns whether it stopped. */
-async function runRounds(session: Session, simulation: Simulation, report: () => void): Promise<boolean> {
+async function runRounds(session: Session, simulation: Simulation, report: () => void, scene: SceneKeeper): Promise<boolean> {
   const { world, observer, signal, output } = session;
   const { save, checkpoint } = world.settings;
   const { progress } = simulation;
@@ -111,7 +97,8 @@ async function runRounds(session: Session, simulation: Simulation, report: () =>
 
   async function saveCheckpoint(): Promise<void> {
     if (output === undefined || savedRound === progress.round) return;
-    output.folder.checkpoint(progress.round, await simulation.snapshot(), output.experiment);
+    scene.save();
+    output.folder.checkpoint(progress.round, await simulation.snapshot(), experimentText(world));
     output.folder.writeSummary(summarize(session, simulation, "running"));
     [savedRound, savedAt] = [progress.round, performance.now()];
     observer.emit({ type: "checkpoint", round: savedRound });
@@ -122,9 +109,10 @@ async function runRounds(session: Session, simulation: Simulation, report: () =>
   }
 
   await saveModel();
-  while (simulation.stoppedBy() === undefined && !signal?.aborted) {
+  while (simulation.stoppedBy() === undefined && !signal?.aborted && !simulation.workforce.spent?.()) {
     const turns = await simulation.advance();
     if (progress.exhausted !== undefined) break;
+    scene.record(progress.round, turns);
     if (save.clientLog) output?.folder.appendTurns(progress.round, turns());
     await saveModel();
     observer.emit({ type: "round", round: progress.round });
@@ -143,40 +131,6 @@ async function runRounds(session: Session, simulation: Simulation, report: () =>
   return simulation.stoppedBy() !== undefined;
 }
 
-async function finish(
-  session: Session,
-  simulation: Simulation,
-  status: RunResult["status"],
-  message?: string,
-): Promise<RunResult> {
-  const { world, output } = session;
-  const { layout, problem } = world;
-  const final: Vector | undefined =
-    status === "completed" ? (await simulation.model()).slice(0, layout.size) : undefined;
-  if (output !== undefined) {
-    const { folder } = output;
-    if (simulation.progress.best) folder.write(FILES.best, encodeSafetensors(layout, simulation.bestModel));
-    if (final) folder.write(FILES.model, encodeSafetensors(layout, final));
-    if (final && problem.type === "data" && problem.recipe.engine === "tfjs") {
-      await saveTfjsModel({
-        plan: problem.recipe.plan,
-        layout,
-        data: problem.dataset,
-        model: final,
-        directory: join(folder.directory, "tfjs"),
-      });
-    }
-  }
-  const summary = summarize(session, simulation, status, message);
-  output?.folder.writeSummary(summary);
-  const model =
-    final &&
-    Object.fromEntries(
-      layout.tensors.map((tensor) => [tensor.name, { shape: tensor.shape, values: tensorIn(final, tensor) }]),
-    );
-  return { status, digest: summary.digest, metrics: simulation.progress.rows, model, summary };
-}
-
 async function attempt(session: Session, simulation: Simulation, told: { round: number }): Promise<RunResult> {
   const { observer, output } = session;
   const { progress } = simulation;
@@ -188,20 +142,27 @@ async function attempt(session: Session, simulation: Simulation, told: { round: 
     if (row.round > told.round) observer.emit({ type: "metrics", row });
     told.round = Math.max(told.round, row.round);
   };
+  const scene = sceneKeeper(session, progress.round);
+  const end = (status: RunResult["status"], message?: string): Promise<RunResult> => {
+    scene.save();
+    return finish(session, simulation, status, message);
+  };
   try {
     report();
-    if (!(await runRounds(session, simulation, report))) return await finish(session, simulation, "interrupted");
+    if (!(await runRounds(session, simulation, report, scene))) return await end("interrupted", simulation.workforce.spent?.());
     await simulation.conclude();
     report();
   } catch (error) {
+    // A cluster's tasks give up on a signal, in the middle of a round. The last checkpoint stands.
+    if ((error as Partial<Error> | undefined)?.name === "AbortError") return end("interrupted");
     if (!(error instanceof DivergedError)) throw error;
-    return finish(session, simulation, "diverged", error.message);
+    return end("diverged", error.message);
   }
-  if (progress.exhausted === undefined) return finish(session, simulation, "completed");
+  if (progress.exhausted === undefined) return end("completed");
   const message = `The run ended after round ${progress.round}: ${progress.exhausted}.`;
-  if (progress.round === 0) return finish(session, simulation, "failed", message);
+  if (progress.round === 0) return end("failed", message);
   observer.warn(message);
-  return finish(session, simulation, "completed");
+  return end("completed");
 }
 
 export async function drive(session: Session): Promise<RunResult> {
@@ -209,7 +170,7 @@ export async function drive(session: Session): Promise<RunResult> {
   const told = { round: -1 };
   for (let [restarts, furthest] = [0, -1]; ; restarts++) {
     const simulation = await start(session);
-    const { progress, workers, kernels } = simulation;
+    const { progress, workforce, kernels } = simulation;
     try {
       if (told.round < 0) {
         const { clients, layout, settings } = world;
@@ -223,7 +184,7 @@ export async function drive(session: Session): Promise<RunResult> {
           type: "start",
           algorithm: settings.algorithm.type,
           ...sizes,
-          workers,
+          workers: workforce.workers,
           engine: originOf(world, {}).engine,
           kernels,
         });

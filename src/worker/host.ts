@@ -1,16 +1,19 @@
 /** Runs tasks for one world, wherever that is: in a thread, a child process, or the coordinator itself. */
-import { isFederated } from "../experiment/checks";
+import type { AuditResult } from "../algorithms/audit";
 import type { NodeMemory } from "../experiment/node-memory";
-import { methodOf, type World } from "../experiment/world";
+import { installPlugins } from "../experiment/plugins";
+import { isFederated, methodOf, type World } from "../experiment/world";
 import type { Engine } from "../models/engine";
 import { createObjectiveEngine } from "../models/objectives";
 import { createEngine } from "../models/prepare";
 import { invariant } from "../shared/errors";
 import { activeKernels, useKernels, type KernelSet } from "../shared/kernels";
-import type { Results, Task } from "../shared/protocol";
-import { hostNodes, trainNodes } from "./nodes";
+import type { AuditTask, Results, Task } from "../shared/protocol";
+import { runAudit } from "./audit";
+import { createNodeTrainer, trainNodes } from "./node-trainer";
+import { hostNodes } from "./nodes";
 import { createScorer } from "./scoring";
-import { createTrainer } from "./trainer";
+import { createTrainer, type Trainer } from "./trainer";
 import { hostTurns } from "./turns";
 
 export interface Setup {
@@ -31,16 +34,35 @@ function engineOf({ problem, layout, settings }: World): Engine | Promise<Engine
   return createEngine(problem.recipe, layout, problem.dataset, settings.seed);
 }
 
+/** Label flippers train on an engine of their own, since rows can belong to several clients. */
+async function flippedEngineOf(world: World): Promise<Engine | undefined> {
+  const { problem, settings } = world;
+  if (settings.attack?.type !== "label-flip" || problem.type !== "data") return undefined;
+  const { task, outputs, train } = problem.dataset;
+  const y = train.y.map((label) => (task === "regression" ? -label : outputs - 1 - label));
+  return engineOf({ ...world, problem: { ...problem, dataset: { ...problem.dataset, train: { ...train, y } } } });
+}
+
+function auditOf(world: World, engine: Engine, trainer: Trainer, task: AuditTask): AuditResult {
+  const { privacy } = world.settings;
+  invariant(privacy && world.privacy, "privacy settings to audit");
+  const { noiseMultiplier = 0, delta, accountant } = privacy;
+  return runAudit(world, engine, trainer, { ...task, noiseMultiplier, delta, accountant, cohort: world.privacy.cohort });
+}
+
 function needed<T>(part: T | undefined, task: Task): T {
   invariant(part, `a host that can run ${task.kind} tasks`);
   return part;
 }
 
 export async function createHost({ world, kernels, nodes: memory, withoutEngine }: Setup): Promise<Host> {
+  installPlugins(world.plugins);
   useKernels(kernels);
   const method = methodOf(world.settings);
   const engine = withoutEngine ? undefined : await engineOf(world);
-  const trainer = engine && createTrainer(world, engine);
+  const flipped = engine && (await flippedEngineOf(world));
+  const trainer = engine && createTrainer(world, engine, flipped);
+  const trainNode = trainer && !isFederated(method) ? createNodeTrainer(world, trainer) : undefined;
   const scorer = engine && trainer && createScorer(world, engine, trainer);
   const turns = trainer && isFederated(method) ? hostTurns(world, method, trainer) : undefined;
   const nodes =
@@ -56,9 +78,9 @@ export async function createHost({ world, kernels, nodes: memory, withoutEngine 
         case "turns":
           return needed(turns, task)(task);
         case "train":
-          return trainNodes(world, needed(trainer, task), task.turns);
+          return trainNodes(needed(trainNode, task), task.turns);
         case "nodes":
-          return needed(nodes, task).step(task, trainer);
+          return needed(nodes, task).step(task, trainNode);
         case "average":
           needed(nodes, task).average(task);
           return {};
@@ -68,8 +90,10 @@ export async function createHost({ world, kernels, nodes: memory, withoutEngine 
           return needed(scorer, task).clients(task);
         case "gradients":
           return needed(scorer, task).gradients(task);
+        case "audit":
+          return auditOf(world, needed(engine, task), needed(trainer, task), task);
       }
     },
-    dispose: () => engine?.dispose?.(),
+    dispose: () => [engine, flipped].forEach((own) => own?.dispose?.()),
   };
 }

@@ -1,5 +1,8 @@
 /** A node's inbox and outbox: windows on the double-buffered mailboxes, moved from node to node without allocating. */
 import type { Inbox, NeighborMethod, Outbox } from "../algorithms/decentralized/define";
+import type { Codec } from "../algorithms/stages/compression";
+import { compress } from "../algorithms/stages/feedback";
+import { strandCodec } from "../experiment/messages";
 import type { NodeMemory, Strand } from "../experiment/node-memory";
 import type { World } from "../experiment/world";
 import { isLost } from "../network/faults";
@@ -7,8 +10,9 @@ import { mixingWeight, type Adjacency, type Graph } from "../network/graph";
 import { graphsAt, type Topology } from "../network/topologies";
 import { InputError } from "../shared/errors";
 import type { Exchange } from "../shared/protocol";
+import { stream } from "../shared/random";
 import { openTable, type Rows } from "../shared/slabs";
-import { addDifferences, type Vector } from "../shared/vectors";
+import { addDifferences, sum, type Vector } from "../shared/vectors";
 
 /** One strand's mailboxes, as a thread has opened them. */
 export interface Post {
@@ -24,6 +28,7 @@ export interface Post {
   mail: Rows[];
   mailScalars: Rows[];
   edgeState: Rows;
+  compression?: { codec: Codec; from: number; feedback: boolean; residuals?: Rows };
 }
 
 export function openPost(
@@ -34,6 +39,7 @@ export function openPost(
   exchanges: number,
 ): Post {
   const tables: Strand = memory.strands[strand];
+  const compressed = strandCodec(world, strand);
   return {
     world,
     topology: world.topology as Topology,
@@ -47,6 +53,11 @@ export function openPost(
     mail: tables.mail.map(openTable),
     mailScalars: tables.mailScalars.map(openTable),
     edgeState: openTable(tables.edgeState),
+    compression: compressed && {
+      ...compressed,
+      feedback: world.settings.compression?.errorFeedback ?? false,
+      residuals: tables.residuals.rows > 0 ? openTable(tables.residuals) : undefined,
+    },
   };
 }
 
@@ -140,6 +151,9 @@ export class NodeInbox extends Edges implements Inbox {
 
   mix(out: Vector, slot = 0): void {
     this.addDisagreement(out, this.sent(slot), slot);
+    // A node knows its own vector exactly. Keeping what compression took from it also keeps the nodes' mean.
+    const { residuals, feedback } = this.post.compression ?? {};
+    if (residuals && !feedback) sum(out, out, residuals(this.ownRow() * this.post.vectors + slot));
   }
 
   addDisagreementTo(out: Vector, slot = 0): void {
@@ -172,6 +186,19 @@ export class NodeOutbox extends Edges implements Outbox {
 
   get previous(): Inbox {
     return this.before.moveTo(this.node);
+  }
+
+  /** Compresses what the node has just written. */
+  seal(): void {
+    const { compression, perNeighbor, vectors, world, strand } = this.post;
+    if (compression === undefined) return;
+    const { codec, from, feedback, residuals } = compression;
+    const { round, index } = this.exchange;
+    const [first, count] = perNeighbor ? [this.first, this.degree] : [this.node, 1];
+    for (let row = first * vectors; row < (first + count) * vectors; row++) {
+      const random = stream(world.settings.seed, "compression", row, round, index, strand);
+      compress(codec, this.mail(row).subarray(from), { round, random }, residuals?.(row).subarray(from), feedback);
+    }
   }
 
   private edgeRow(k: number): number {

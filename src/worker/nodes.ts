@@ -1,41 +1,18 @@
 /** Hosts the nodes of a decentralized run. */
 import type { Method } from "../algorithms";
 import { byOptions } from "../algorithms/definition";
-import { stepsInTurn } from "../algorithms/local";
 import { strandWidths, type NodeMemory } from "../experiment/node-memory";
-import { clientSize, type World } from "../experiment/world";
-import type { AverageTask, Divergence, Exchange, NodesTask, NodeTurn, Results, Trained } from "../shared/protocol";
+import type { World } from "../experiment/world";
+import type { AverageTask, Divergence, Exchange, NodesTask, Results } from "../shared/protocol";
 import { createVector, openTable } from "../shared/slabs";
-import { addDifferences, allFinite, copy, mean, type Vector } from "../shared/vectors";
+import { addDifferences, copy, mean, type Vector } from "../shared/vectors";
 import { NodeInbox, NodeOutbox, openPost } from "./mail";
 import { createSplitter, initialModels, NodeView } from "./node-view";
-import type { Trainer } from "./trainer";
-
-function trainNode(world: World, trainer: Trainer, own: NodeTurn): number {
-  const { node: client, turn, start, end, optimizerSlots, optimizerSteps } = own;
-  const local = trainer.localOf(client);
-  const steps = stepsInTurn(local, clientSize(world, client));
-  return trainer.train(
-    { client, turn, steps, continues: true, round: turn, start, end, optimizerSlots, optimizerSteps },
-    local,
-  ).loss;
-}
-
-function divergenceOf(client: number, loss: number, model: Vector): Divergence | undefined {
-  if (!Number.isFinite(loss)) return { client, what: "loss" };
-  return allFinite(model) ? undefined : { client, what: "model" };
-}
-
-/** Trains nodes whose vectors come with the task. */
-export function trainNodes(world: World, trainer: Trainer, turns: readonly NodeTurn[]): Trained {
-  const losses = Float64Array.from(turns, (turn) => trainNode(world, trainer, turn));
-  const divergence = turns.map(({ node, end }, i) => divergenceOf(node, losses[i], end)).find(Boolean);
-  return { losses, divergence };
-}
+import { divergenceOf, type NodeTrainer } from "./node-trainer";
 
 export interface NodeHost {
-  /** Without a trainer, the nodes have been trained by a task of their own. */
-  step(task: NodesTask, trainer?: Trainer): Results["nodes"];
+  /** Where the memory has a table for trained models, a task of its own has filled that. */
+  step(task: NodesTask, trainer?: NodeTrainer): Results["nodes"];
   average(task: AverageTask): void;
 }
 
@@ -51,6 +28,7 @@ export function hostNodes(
   const options = world.settings.algorithm;
   const widths = strandWidths(world);
   const [models, slots, counts] = [memory.models, memory.optimizerSlots, memory.optimizerSteps].map(openTable);
+  const stageStates = openTable(memory.stageState);
   const pretrained = memory.trained && openTable(memory.trained);
   const unmixed = memory.unmixed.rows > 0 ? openTable(memory.unmixed) : undefined;
   const end = createVector(dtype, size);
@@ -80,11 +58,13 @@ export function hostNodes(
     modelParts.merge(model);
   }
 
-  function train(node: number, round: number, trainer: Trainer): Divergence | undefined {
+  function train(node: number, round: number, trainer: NodeTrainer): Divergence | undefined {
     const [optimizerSlots, optimizerSteps] = [slots(keepsState ? node : 0), counts(node) as Float64Array];
-    const loss = trainNode(world, trainer, {
+    const loss = trainer({
       node,
       turn: round,
+      round,
+      stageState: stageStates(memory.stageState.width > 0 ? node : 0),
       start: models(node),
       end,
       optimizerSlots,
@@ -102,8 +82,11 @@ export function hostNodes(
       const receiving = (view: NodeView, s: number): void => {
         if (method.kind === "neighbors") method.receive(view, inboxes[s].moveTo(view.id));
       };
-      const sending = (view: NodeView, s: number): void =>
-        method.kind === "neighbors" ? method.send(view, outboxes[s].moveTo(view.id)) : method.contribute(view);
+      const sending = (view: NodeView, s: number): void => {
+        if (method.kind === "groups") return method.contribute(view);
+        method.send(view, outboxes[s].moveTo(view.id));
+        outboxes[s].seal();
+      };
 
       for (let node = from; node < to; node++) {
         if (start) visit(node, { round: 0, index: 0 }, START, undefined, starting);
@@ -114,7 +97,7 @@ export function hostNodes(
           visit(node, send, SEND, undefined, sending);
           continue;
         }
-        const divergence = trainer && train(node, send.round, trainer);
+        const divergence = trainer && !pretrained ? train(node, send.round, trainer) : undefined;
         if (divergence) return { divergence };
         const trained = pretrained?.(node) ?? end;
         if (unmixed) addDifferences(unmixed(node), unmixed(node), models(node), ONE, [trained]);

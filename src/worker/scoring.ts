@@ -39,7 +39,7 @@ export function createScorer(world: World, engine: Engine, trainer: Trainer): Sc
     const steps = epochs * batchesPerPass(local, clientSize(world, client));
     // Turn numbers below zero are no training turn's.
     trainer.train(
-      { client, turn: -1 - round, steps, continues: false, round: 1, start, end: tuned },
+      { client, turn: -1 - round, steps, continues: false, round: 1, start, end: tuned, staysLocal: true },
       { ...local, optimizer, proximal: 0 },
     );
     return tuned;

@@ -2,12 +2,14 @@
 import type { Training } from "../algorithms/federated/define";
 import { localLookup, type Local } from "../algorithms/local";
 import { rateOf, slotsOf, toDirection } from "../algorithms/optimizers/optimizers";
+import { attackerLookup } from "../algorithms/stages/attackers";
 import type { World } from "../experiment/world";
 import type { Batch, Engine } from "../models/engine";
 import { part } from "../shared/layout";
 import { createVector } from "../shared/slabs";
 import { addDifferences, combine, copy, dot, sum, type Vector } from "../shared/vectors";
 import { createBatcher, type Work } from "./batches";
+import { createPrivateGradient } from "./private-gradient";
 
 export interface Turn extends Work {
   /** Fixes the learning rate. */
@@ -20,6 +22,8 @@ export interface Turn extends Work {
   optimizerSteps?: Vector;
   /** Added to the gradient of the shared parameters. */
   correction?: Vector;
+  /** The result never leaves the client, so DP-SGD does not apply. */
+  staysLocal?: boolean;
 }
 
 export interface Trainer {
@@ -32,7 +36,8 @@ function isPlainSgd({ optimizer, clipNorm, proximal, lrRule }: Local): boolean {
   return plain && clipNorm === undefined && proximal === 0 && lrRule.type !== "armijo";
 }
 
-export function createTrainer(world: World, engine: Engine): Trainer {
+/** Attackers train on `flipped`, where there is one. */
+export function createTrainer(world: World, honest: Engine, flipped?: Engine): Trainer {
   const { dtype, size, sharedEnd, trainableStart, trainableEnd } = world.layout;
   const width = trainableEnd - trainableStart;
   const trainable = (model: Vector): Vector => part(model, trainableStart, trainableEnd);
@@ -40,6 +45,9 @@ export function createTrainer(world: World, engine: Engine): Trainer {
   const [gradient, trial, freshSlots] = [size, size, 2 * width].map((length) => createVector(dtype, length));
   const g = trainable(gradient);
   const batchesOf = createBatcher(world);
+  const privateGradient = createPrivateGradient(world);
+  const flips = attackerLookup(flipped && world.settings.attack, world.clients, world.settings.seed);
+  let engine = honest;
 
   /** Armijo's backtracking, from `rate`. */
   function search(
@@ -67,7 +75,7 @@ export function createTrainer(world: World, engine: Engine): Trainer {
     const steps = turn.optimizerSteps ?? [0];
     copy(turn.end, turn.start);
     return batches.map((batch, i) => {
-      const loss = engine.lossAndGradient(turn.end, batch, gradient);
+      const loss = privateGradient && !turn.staysLocal ? privateGradient(engine, turn.end, batch, local, g) : engine.lossAndGradient(turn.end, batch, gradient);
       const scale = clipNorm === undefined ? 1 : clipNorm / (Math.sqrt(dot(g, g)) + 1e-6);
       if (scale < 1) combine(g, [scale], [g]);
       if (lrRule.type === "armijo")
@@ -86,12 +94,13 @@ export function createTrainer(world: World, engine: Engine): Trainer {
   return {
     localOf: localLookup(world.settings.local, world.settings.seed),
     train(turn, local) {
+      engine = flipped && flips(turn.client) ? flipped : honest;
       const batches = batchesOf(turn, local);
       const lr = rateOf(local.optimizer, turn.round);
       const scaledTo = local.lrRule.type === "batch-scaled" && world.problem.type === "data" ? local.batchSize : "full";
       const rates = batches.map(({ rows }) => (scaledTo === "full" ? lr : (lr * rows.length) / scaledTo));
       const losses =
-        engine.sgd !== undefined && turn.correction === undefined && isPlainSgd(local)
+        engine.sgd !== undefined && turn.correction === undefined && (!privateGradient || turn.staysLocal) && isPlainSgd(local)
           ? engine.sgd(turn.start, turn.end, batches, rates)
           : descend(turn, local, batches, rates);
       let [loss, rows, rateSum] = [0, 0, 0];

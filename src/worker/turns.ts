@@ -1,14 +1,16 @@
 /** Hosts federated clients: trains a slice of a round's turns and sums their reports. */
 import type { FederatedMethod, Training } from "../algorithms/federated/define";
-import type { World } from "../experiment/world";
+import { stepsInTurn } from "../algorithms/local";
+import { clientSize, type World } from "../experiment/world";
 import { InputError } from "../shared/errors";
 import { part } from "../shared/layout";
-import { splitPoint, type Divergence, type Trained, type TurnsTask } from "../shared/protocol";
+import { splitPoint, type Divergence, type Results, type TurnsTask } from "../shared/protocol";
 import { createPool, createVector, namedParts } from "../shared/slabs";
-import { addDifferences, allFinite, combine, copy, sum, type Vector } from "../shared/vectors";
+import { allFinite, combine, copy, sum, type Vector } from "../shared/vectors";
+import { createReporter } from "./reports";
 import type { Trainer } from "./trainer";
 
-export function hostTurns(world: World, method: FederatedMethod, trainer: Trainer): (task: TurnsTask) => Trained {
+export function hostTurns(world: World, method: FederatedMethod, trainer: Trainer): (task: TurnsTask) => Results["turns"] {
   const { dtype, size, sharedEnd, trainableStart } = world.layout;
   const { serverState = [], clientState = [], uploads = [] } = method;
   const [width, personal] = [sharedEnd - trainableStart, size - sharedEnd];
@@ -64,19 +66,25 @@ export function hostTurns(world: World, method: FederatedMethod, trainer: Traine
     return training.loss;
   }
 
-  function addReport(total: Vector, isFirst: boolean, weight: number, broadcast: Vector): void {
-    const deltas = parameters(total);
-    addDifferences(deltas, isFirst ? undefined : deltas, endParameters, [weight], [parameters(broadcast)]);
-    if (deltas === total) return;
-    // Buffers are averaged as values: a stale difference could make a variance negative.
-    const [buffers, uploaded] = [total.subarray(0, trainableStart), total.subarray(sharedEnd)];
-    if (isFirst) for (const range of [buffers, uploaded]) range.fill(0);
-    combine(buffers, [1, weight], [buffers, end.subarray(0, trainableStart)]);
-    sum(uploaded, uploaded, upload);
+  const reference = { round: NaN, delta: createVector(dtype, width), end: createVector(dtype, size) };
+  function referenceFor(task: TurnsTask, i: number): Vector {
+    const { round, broadcast } = task.versions[task.versionOf[i]];
+    if (reference.round === round) return reference.delta;
+    const [client, start] = [world.clients, part(broadcast, 0, size)];
+    const local = trainer.localOf(client);
+    const steps = stepsInTurn(local, clientSize(world, client));
+    trainer.train({ client, turn: round, steps, continues: false, round, start, end: reference.end }, local);
+    combine(reference.delta, [1, -1], [parameters(start), parameters(reference.end)]);
+    reference.round = round;
+    return reference.delta;
   }
+  const addReport = createReporter(world, method, { end, upload, referenceFor });
 
   /** With `careful`, every model is checked, to name the client that broke the sum. */
-  function attempt(task: TurnsTask, careful: boolean): Trained {
+  function attempt(task: TurnsTask, careful: boolean): Results["turns"] {
+    const counts = { unclipped: 0, clamped: 0 };
+    task.masks?.total.fill(0);
+    reference.round = NaN;
     const losses = new Float64Array(task.clients.length);
     let divergence: Divergence | undefined;
     task.statesAfter.forEach((state, k) => {
@@ -98,11 +106,11 @@ export function hostTurns(world: World, method: FederatedMethod, trainer: Traine
         losses[i] = takeTurn(task, i);
         if (!Number.isFinite(losses[i])) divergence = { client: task.clients[i], what: "loss" };
         else if (careful && !allFinite(end)) divergence = { client: task.clients[i], what: "model" };
-        else addReport(total, i === from, task.weights[i], task.versions[task.versionOf[i]].broadcast);
+        else addReport(task, i, total, i === from, counts);
       }
     };
     reduce(0, losses.length, task.sum);
-    return { losses, divergence };
+    return { losses, divergence, counts };
   }
 
   return (task) => {

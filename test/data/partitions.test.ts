@@ -4,8 +4,6 @@ import { z } from "zod";
 import {
   clientName,
   dataSchema,
-  dataSchemaWith,
-  definePartition,
   heldOutOf,
   loadData,
   partitionSummary,
@@ -198,26 +196,6 @@ describe("a partition file", () => {
   test("is not written for a billion clients", async () => {
     const { partition } = await load({ source: counting(10), partition: "broadcast" }, 1e9);
     expect(() => writePartition(join(scratch, "huge.json"), partition)).toThrow(/too large/);
-  });
-});
-
-describe("an added partition", () => {
-  const fixed = definePartition({
-    name: "fixed",
-    options: { lists: z.array(z.array(z.number())) },
-    share: (_, { lists }) => lists,
-  });
-  const run = (lists) => {
-    const spec = dataSchemaWith([fixed]).parse({ source: counting(4), partition: { type: "fixed", lists } });
-    return loadData(spec, undefined, listener().context, [fixed]);
-  };
-
-  test("is used like a built-in one", async () =>
-    expect(listsOf((await run([[2, 0], [2]])).partition)).toEqual([[0, 2], [2]]));
-
-  test("is checked", async () => {
-    await expect(run([[0], []])).rejects.toMatchObject(refusal(/gave client 1 no rows/));
-    await expect(run([[4]])).rejects.toMatchObject(refusal(/gave client 0 row 4/));
   });
 });
 

@@ -50,7 +50,7 @@ export interface Inbox {
   /** Read only, and only if it arrived. */
   vector(k: number, slot?: number): Vector;
   scalar(k: number, index?: number): number;
-  /** What this node gave to `toAll` in the same exchange. */
+  /** What this node gave to `toAll` in the same exchange, as its neighbours got it. */
   sent(slot?: number): Vector;
   /** One of the `edgeState` vectors that this node keeps about the neighbour. */
   memory(k: number, slot?: number): Vector;
@@ -85,13 +85,15 @@ interface NodeMethod<O, State extends string> {
   averages?: ByOptions<O, boolean>;
   /** Fills in defaults that depend on the world. */
   complete?(options: O, setting: Setting): void;
+  /** Returns why the method cannot run in this world, if it cannot. */
+  refuse?(options: O, setting: Setting): string | undefined;
   /** Called once for each node, before round 1. */
   start?(node: Node<O, State>): void;
 }
 
 export interface NeighborMethod<O = unknown, State extends string = string> extends NodeMethod<O, State> {
-  /** By default one vector, the same for every neighbour. */
-  message?: { vectors?: number; scalars?: number; perNeighbor?: boolean };
+  /** By default one vector, the same for every neighbour. `differences` says that it holds no model, and so may be sparsified. */
+  message?: { vectors?: number; scalars?: number; perNeighbor?: boolean; differences?: boolean };
   /** How many vectors a node keeps for each in-neighbour. */
   edgeState?: number;
   /** How often `send` and `receive` run in a round. */

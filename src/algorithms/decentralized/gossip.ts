@@ -1,19 +1,27 @@
 import { copy } from "../../shared/vectors";
+import { aggregator } from "../stages/options";
+import { aggregate } from "../stages/robust";
 import { defineDecentralized } from "./define";
 import { edgeWeight, overlap, topology } from "./options";
 
 /** Gossip SGD: x ← W(x + u) (Koloskova et al., 2020), or overlapped x ← Wx + u (Lian et al., 2017). */
 export const gossip = defineDecentralized({
   name: "gossip",
-  options: { topology, edgeWeight, overlap },
+  options: { topology, edgeWeight, overlap, aggregator },
   overlapped: ({ overlap }) => overlap,
   averages: ({ overlap }) => !overlap,
+  refuse({ aggregator: { type }, overlap, edgeWeight }) {
+    if (type === "mean" || (!overlap && edgeWeight === undefined)) return undefined;
+    return `${type} takes the place of W, so it goes with neither overlap nor edgeWeight. Remove them.`;
+  },
   send({ options, model, trained }, outbox) {
     copy(outbox.toAll(), options.overlap ? model : trained);
     if (options.overlap) copy(model, trained);
   },
   receive({ options, model }, inbox) {
-    if (options.overlap) inbox.addDisagreementTo(model);
-    else inbox.mix(model);
+    if (options.aggregator.type === "mean") return options.overlap ? inbox.addDisagreementTo(model) : inbox.mix(model);
+    const models = [inbox.sent()];
+    for (let k = 0; k < inbox.degree; k++) if (inbox.arrived(k)) models.push(inbox.vector(k));
+    aggregate(options.aggregator, model, models, inbox.sent());
   },
 });

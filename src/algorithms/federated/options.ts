@@ -5,13 +5,19 @@ import { choice, count, nonNegative, options, positive, variant, wholeNumber } f
 import type { OptionsOf } from "../definition";
 import { serverOptimizerSchema } from "../optimizers/optimizers";
 import { selectionSchema } from "../selection";
+import { aggregator } from "../stages/options";
 
 export const weightingSchema = z
   .enum(["examples", "uniform", "sqrt", "log10"])
   .describe("A report's weight, from the client's distinct rows.");
 
 const common = {
-  weighting: weightingSchema.default("examples"),
+  weighting: weightingSchema
+    .optional()
+    .describe(
+      "A report's weight, from the client's distinct rows. `examples`, or `uniform` under client-level privacy or a robust aggregator.",
+    ),
+  aggregator,
   server: serverOptimizerSchema.prefault("sgd"),
 };
 
@@ -22,7 +28,7 @@ export const reduction = z
 
 export const synchronousOptions = {
   cohort: count.optional().describe("Clients in a round. All of them by default."),
-  selection: selectionSchema.prefault("uniform"),
+  selection: selectionSchema.optional().describe("`uniform`, or `poisson` under client-level privacy."),
   ...common,
   reduction,
   overSelection: z
@@ -59,9 +65,12 @@ export const asynchronousOptions = {
   maxParticipations: count.optional().describe("The most turns that one client takes."),
 };
 
-export type SynchronousOptions = OptionsOf<typeof synchronousOptions>;
-export type AsynchronousOptions = OptionsOf<typeof asynchronousOptions>;
-export type FederatedOptions = OptionsOf<typeof common> & { reduction?: "mean" | "sum" };
+/** With the defaults that depend on the world filled in. */
+type Completed<Options, Key extends keyof Options> = Options & Required<Pick<Options, Key>>;
+
+export type SynchronousOptions = Completed<OptionsOf<typeof synchronousOptions>, "weighting" | "selection">;
+export type AsynchronousOptions = Completed<OptionsOf<typeof asynchronousOptions>, "weighting">;
+export type FederatedOptions = Completed<OptionsOf<typeof common>, "weighting"> & { reduction?: "mean" | "sum" };
 
 export function weightOf(weighting: z.output<typeof weightingSchema>, rows: number): number {
   if (weighting === "examples") return rows;

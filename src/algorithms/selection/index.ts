@@ -1,5 +1,7 @@
+import { lookUp, type Spec } from "../../shared/registry";
 import { choice } from "../../shared/schema";
 import { bySizeSelection, diverseSelection, highLossSelection } from "./active";
+import type { SelectionRule } from "./define";
 import { poissonSelection, roundRobinSelection, sequentialSelection, uniformSelection } from "./passive";
 
 export const selectionRules = [
@@ -16,3 +18,5 @@ export const selectionSchema = choice(
   "selection",
   selectionRules.map(({ schema }) => schema),
 );
+
+export const ruleOf = (spec: Spec): SelectionRule => lookUp("selection", selectionRules, spec);

@@ -7,7 +7,7 @@ import { piecesFor, ranges } from "../executors/executor";
 import type { LoopContext } from "../loop";
 import { chargeRing, chargeTree } from "./collectives";
 import type { Fleet } from "./fleet";
-import { neighborTraffic, noTraffic, type NeighborTraffic, type Traffic } from "./traffic";
+import { neighborMessageBytes, neighborTraffic, noTraffic, type NeighborTraffic, type Traffic } from "./traffic";
 
 export type Phase = Pick<NodesTask, "start" | "receive" | "send">;
 
@@ -26,6 +26,7 @@ export function neighborMeeting(
   const exchanges = byOptions(method.exchanges, world.settings.algorithm, 1);
   /** Sent but not yet received: receiving is fused with the next send, so that a round costs one barrier. */
   let open: Exchange | undefined;
+  const bytesIn = neighborMessageBytes(world, method);
   let traffic: NeighborTraffic | undefined;
   return {
     async run(round, presence, ready) {
@@ -34,8 +35,8 @@ export function neighborMeeting(
         open = { round, index };
         await runPhase({ receive, send: open });
       }
-      if (traffic === undefined || world.faulty || world.topology?.changing)
-        traffic = neighborTraffic(world, method, fleet.devices, presence, round);
+      if (traffic === undefined || world.faulty || world.topology?.changing || world.settings.compression)
+        traffic = neighborTraffic(world, method, fleet.devices, presence, round, bytesIn(round));
       const { firstSeconds, laterSeconds } = traffic;
       const first = world.devices.timed
         ? firstSeconds.reduce((longest, own, node) => Math.max(longest, ready[node] + own), 0)

@@ -1,5 +1,7 @@
 /** The nodes' models and who is present, shared by the decentralized loops. */
 import { localLookup, rowsInNodeTurn } from "../../algorithms/local";
+import { attackerLookup } from "../../algorithms/stages/attackers";
+import { littleIsEnough, littleZ } from "../../algorithms/stages/robust";
 import type { Measures } from "../../experiment/metrics";
 import type { NodeMemory } from "../../experiment/node-memory";
 import { clientSize } from "../../experiment/world";
@@ -21,7 +23,7 @@ export interface Fleet {
   /** The rows that a node processes in its turn number `turn`. */
   rowsIn(node: number, turn: number): number;
   /** Trains nodes in tasks of their own, which need no shared memory. Leaves their losses in `memory`. */
-  train(round: number, turns: Pick<NodeTurn, "node" | "turn" | "start" | "end">[]): Promise<void>;
+  train(round: number, turns: Pick<NodeTurn, "node" | "turn" | "round" | "start" | "end">[]): Promise<void>;
   models(round: number): Models;
 }
 
@@ -29,11 +31,12 @@ export function createFleet({ world, workforce, book }: LoopContext): Fleet {
   const { clients, layout, problem, settings } = world;
   const memory = workforce.nodes as NodeMemory;
   const ids = Array.from({ length: clients }, (_, node) => node);
-  const [modelOf, unmixed, slots, counts] = [
+  const [modelOf, unmixed, slots, counts, stageStates] = [
     memory.models,
     memory.unmixed,
     memory.optimizerSlots,
     memory.optimizerSteps,
+    memory.stageState,
   ].map(openTable);
   const tracksDrift = memory.unmixed.rows > 0;
   for (const node of ids) {
@@ -41,9 +44,9 @@ export function createFleet({ world, workforce, book }: LoopContext): Fleet {
     else copy(modelOf(node), world.initial);
     if (tracksDrift) copy(unmixed(node), modelOf(node));
   }
-  const tables: Table[] = [memory.models, memory.unmixed, memory.optimizerSlots, memory.optimizerSteps];
-  for (const { state, scalars, edgeState, mail, mailScalars } of memory.strands)
-    tables.push(state, scalars, edgeState, ...mail, ...mailScalars);
+  const tables: Table[] = [memory.models, memory.unmixed, memory.optimizerSlots, memory.optimizerSteps, memory.stageState];
+  for (const { state, scalars, edgeState, mail, mailScalars, residuals } of memory.strands)
+    tables.push(state, scalars, edgeState, residuals, ...mail, ...mailScalars);
   book.arrays("nodes", function* () {
     for (const table of tables) yield* piecesOf(table);
     yield* [...memory.presence, memory.losses];
@@ -54,6 +57,18 @@ export function createFleet({ world, workforce, book }: LoopContext): Fleet {
   const scoringOrder = problem.type === "data" ? shuffle(runStream(settings.seed, "scored nodes"), [...ids]) : [];
   const [central, meanOfAll, meanUnmixed] = [0, 1, 2].map(() => createVector(layout.dtype, layout.size));
   const travelling = (model: Vector): Vector => part(model, 0, layout.sharedEnd);
+
+  const isAttacker = attackerLookup(settings.attack, clients, settings.seed);
+
+  /** Every attacker's trained model becomes the honest ones' mean, shifted by `z` of their deviations. */
+  function collude(turns: Pick<NodeTurn, "node" | "end">[], z: number | undefined): void {
+    const [hostile, honest] = [true, false].map((side) =>
+      turns.filter(({ node }) => isAttacker(node) === side).map(({ end }) => part(end, layout.trainableStart, layout.sharedEnd)),
+    );
+    if (hostile.length === 0 || honest.length === 0) return;
+    littleIsEnough(hostile[0], honest, z ?? littleZ(turns.length, hostile.length));
+    for (const model of hostile.slice(1)) copy(model, hostile[0]);
+  }
 
   function measure(members: Vector[]): Measures {
     const spreadAround = (centre: Vector): number =>
@@ -81,17 +96,19 @@ export function createFleet({ world, workforce, book }: LoopContext): Fleet {
         ...own,
         optimizerSlots: slots(own.node),
         optimizerSteps: counts(own.node) as Float64Array,
+        stageState: stageStates(own.node),
       }));
       const results = await runSlices(workforce.training, whole, (slice) => ({ kind: "train", turns: slice }));
       const divergence = results.find((result) => result.divergence)?.divergence;
       if (divergence) throw diverged(world, round, divergence);
       results.flatMap(({ losses }) => [...losses]).forEach((loss, i) => (memory.losses[turns[i].node] = loss));
+      if (settings.attack?.type === "little-is-enough") collude(turns, settings.attack.z);
     },
 
     models(round) {
-      // With nobody left, the models that the nodes left with are all there is to score.
-      const anyMember = ids.some((node) => isMember(world.faults, round, node));
-      const counted = (node: number): boolean => !anyMember || isMember(world.faults, round, node);
+      // Attackers' models are nobody's aim. With nobody left, those that the nodes left with are all there is to score.
+      const isHonestMember = (node: number): boolean => isMember(world.faults, round, node) && !isAttacker(node);
+      const counted = ids.some(isHonestMember) ? isHonestMember : (): boolean => true;
       const members = ids.filter(counted).map(modelOf);
       mean(central, members);
       return {

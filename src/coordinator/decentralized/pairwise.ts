@@ -39,6 +39,8 @@ export function pairwiseLoop(context: LoopContext, method: PairwiseMethod): Loop
     totals: noTotals(),
     nodeBytes: new Float64Array(clients),
     turns: new Float64Array(clients),
+    /** The round in which each node's latest turn began. */
+    rounds: new Float64Array(clients),
     /** Nodes without a turn in progress. */
     resting: new Set(devices.keys()),
     /** Nodes whose `held` vector is still the copy of their model, and not yet the step from it. */
@@ -56,6 +58,7 @@ export function pairwiseLoop(context: LoopContext, method: PairwiseMethod): Loop
     if (start === Infinity || !isActive(faults, round, node)) return void state.resting.add(node);
     state.resting.delete(node);
     const turn = ++state.turns[node];
+    state.rounds[node] = round;
     const { offsets, nodes } = graphsAt(world.topology as Topology, round, round - 1)[0].out;
     const degree = offsets[node + 1] - offsets[node];
     const partner =
@@ -80,7 +83,7 @@ export function pairwiseLoop(context: LoopContext, method: PairwiseMethod): Loop
     for (let first = 0; first < nodes.length; first += WAVE) {
       const turns = nodes
         .slice(first, first + WAVE)
-        .map((node) => ({ node, turn: state.turns[node], start: held(node), end: spares.take() }));
+        .map((node) => ({ node, turn: state.turns[node], round: state.rounds[node], start: held(node), end: spares.take() }));
       await fleet.train(round, turns);
       for (const { start, end } of turns) {
         combine(start, [1, -1], [end, start]);

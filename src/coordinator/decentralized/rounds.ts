@@ -3,7 +3,7 @@ import type { Method } from "../../algorithms";
 import { byOptions } from "../../algorithms/definition";
 import { availableFrom } from "../../network/devices";
 import { dropoutPoint } from "../../network/dropout";
-import { isActive, sideOf } from "../../network/faults";
+import { hasLeft, isActive, sideOf } from "../../network/faults";
 import { openTable } from "../../shared/slabs";
 import { piecesFor, ranges } from "../executors/executor";
 import { diverged, meanLoss, noTotals, type Loop, type LoopContext, type TurnRecord } from "../loop";
@@ -56,12 +56,15 @@ export async function decentralizedLoop(
       const { totals, nodeBytes } = state;
       let start = totals.simulatedSeconds;
       if (!world.devices.alwaysAvailable) {
-        start = devices.reduce(
-          (first, _, node) => Math.min(first, availableFrom(world.devices, node, totals.simulatedSeconds)),
-          Infinity,
-        );
-        if (start === Infinity)
-          return { exhausted: `no node is ever available from second ${totals.simulatedSeconds} on` };
+        const firstOn = (test: (node: number) => boolean): number =>
+          devices.reduce(
+            (first, _, node) => (test(node) ? Math.min(first, availableFrom(world.devices, node, start)) : first),
+            Infinity,
+          );
+        const next = firstOn((node) => isActive(faults, round, node));
+        if (next < Infinity) start = next;
+        else if (firstOn((node) => !hasLeft(faults, round, node)) === Infinity)
+          return { exhausted: `no node is ever available from second ${start} on` };
       }
       const presence = memory.presence[round % 2];
       if (world.faulty) takeAttendance(presence, round, start);
@@ -78,7 +81,7 @@ export async function decentralizedLoop(
         await meeting.settle();
         await fleet.train(
           round,
-          present().map((node) => ({ node, turn: round, start: fleet.modelOf(node), end: trainedApart(node) })),
+          present().map((node) => ({ node, turn: round, round, start: fleet.modelOf(node), end: trainedApart(node) })),
         );
       }
       const { sent, received, seconds } = await meeting.run(round, presence, overlapped ? atOnce : compute);

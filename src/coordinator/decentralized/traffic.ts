@@ -1,12 +1,13 @@
 /** The bytes and seconds that messages between nodes cost. */
 import type { NeighborMethod } from "../../algorithms/decentralized/define";
 import { byOptions } from "../../algorithms/definition";
+import { partsOf, strandCodec } from "../../experiment/messages";
 import { strandWidths } from "../../experiment/node-memory";
 import type { World } from "../../experiment/world";
 import type { Device } from "../../network/devices";
 import type { Graph } from "../../network/graph";
 import { graphsAt, type Topology } from "../../network/topologies";
-import { bytesPerValue, messageBytes } from "../../shared/wire";
+import { messageBytes } from "../../shared/wire";
 
 /** What one round sends, by node. */
 export interface Traffic {
@@ -32,15 +33,16 @@ export function transferSeconds(from: Device, to: Device, outBytes: number, inBy
   return Math.max(from.latencySeconds, to.latencySeconds) + onTheWire;
 }
 
-/** The length of a method's message on each strand. */
-export function neighborMessageBytes(
-  world: World,
-  { message: { vectors = 1, scalars = 0 } = {} }: NeighborMethod,
-): number[] {
-  return strandWidths(world).map((width) => {
-    const parts = Array<number>(vectors).fill(width * bytesPerValue(world.layout.dtype));
-    return messageBytes(scalars > 0 ? [...parts, 8 * scalars] : parts);
-  });
+/** Gives the length of a method's message on each strand in a round. */
+export function neighborMessageBytes(world: World, { message }: NeighborMethod): (round: number) => number[] {
+  const { vectors = 1, scalars = 0 } = message ?? {};
+  const strands = strandWidths(world).map((width, strand) => ({ width, ...strandCodec(world, strand) }));
+  return (round) =>
+    strands.map(({ width, codec, from = 0 }) => {
+      const vector = partsOf(world.layout, from, width - from, 1, codec?.parts(round));
+      const parts = Array.from({ length: vectors }, () => vector).flat();
+      return messageBytes(scalars > 0 ? [...parts, 8 * scalars] : parts);
+    });
 }
 
 function forEachMessage(
@@ -65,9 +67,9 @@ export function neighborTraffic(
   devices: Device[],
   presence: Int32Array,
   round: number,
+  bytes: readonly number[],
 ): NeighborTraffic {
   const { clients } = world;
-  const bytes = neighborMessageBytes(world, method);
   const exchanges = byOptions(method.exchanges, world.settings.algorithm, 1);
   const traffic = { ...noTraffic(clients), firstSeconds: new Float64Array(clients), laterSeconds: 0 };
   for (let index = 0; index < exchanges; index++) {

@@ -1,5 +1,5 @@
 /** Trains a round's reports on the workers, and sums them along one tree whatever the number of workers. */
-import { splitPoint, type Divergence, type TurnsTask, type Version } from "../../shared/protocol";
+import { splitPoint, type Counts, type Divergence, type TurnsTask, type Version } from "../../shared/protocol";
 import type { Pool } from "../../shared/slabs";
 import { sum, type Vector } from "../../shared/vectors";
 import { piecesFor, type Executor } from "../executors/executor";
@@ -10,11 +10,19 @@ export interface Cohort {
   reports: readonly Turn[];
   weights: readonly number[];
   broadcastOf: (round: number) => Vector;
+  clipNorm?: number;
+  /** Lends a vector for each report's delta, where the server needs them apart. */
+  singles?: Pool;
+  /** Under secure aggregation. `reported` has each report's position among the members. */
+  masks?: { round: number; members: number; reported: readonly number[]; totals: Pool };
 }
 
 export interface CohortResult {
-  /** Borrowed from the pool. */
+  /** Borrowed from its pool, like `collected` and `masked`. */
   sum: Vector;
+  collected: Vector[];
+  masked?: Float64Array;
+  counts: Counts;
   losses: Float64Array[];
   states: [client: number, state: Vector][];
   divergence?: Divergence;
@@ -24,7 +32,7 @@ export interface CohortResult {
 const leafFor = (reports: number): number => Math.min(Math.ceil(reports / 32), 16);
 
 function taskFor(
-  { reports, weights, broadcastOf }: Cohort,
+  { reports, weights, broadcastOf, clipNorm, singles, masks }: Cohort,
   from: number,
   to: number,
   sum: Vector,
@@ -44,6 +52,14 @@ function taskFor(
     statesAfter: [],
     leaf: leafFor(reports.length),
     sum,
+    clipNorm,
+    collected: singles ? Array.from({ length: to - from }, () => singles.take()) : [],
+    masks: masks && {
+      round: masks.round,
+      members: masks.members,
+      positions: Float64Array.from(masks.reported.slice(from, to)),
+      total: masks.totals.take() as Float64Array,
+    },
   };
   const [versions, owners] = [new Map<number, number>(), new Map<number, number>()];
   for (let i = 0; i < to - from; i++) {
@@ -84,9 +100,12 @@ export function trainCohort(
     const middle = pieces > 1 ? splitPoint(from, to, leaf) : undefined;
     if (middle === undefined || (store !== undefined && sharesState(from, middle, to))) {
       const [task, owners] = taskFor(cohort, from, to, sums.take(), store);
-      const { losses, divergence } = await executor.run(task);
+      const { losses, divergence, counts } = await executor.run(task);
       return {
         sum: task.sum,
+        collected: task.collected,
+        masked: task.masks?.total,
+        counts,
         losses: [losses],
         divergence,
         states: owners.map((client, i) => [client, task.statesAfter[i]]),
@@ -95,8 +114,18 @@ export function trainCohort(
     const [left, right] = await Promise.all([reduce(from, middle, pieces / 2), reduce(middle, to, pieces / 2)]);
     sum(left.sum, left.sum, right.sum);
     sums.give(right.sum);
+    if (left.masked && right.masked) {
+      sum(left.masked, left.masked, right.masked);
+      cohort.masks?.totals.give(right.masked);
+    }
     return {
       sum: left.sum,
+      collected: left.collected.concat(right.collected),
+      masked: left.masked,
+      counts: {
+        unclipped: left.counts.unclipped + right.counts.unclipped,
+        clamped: left.counts.clamped + right.counts.clamped,
+      },
       losses: left.losses.concat(right.losses),
       states: left.states.concat(right.states),
       divergence: left.divergence ?? right.divergence,

@@ -1,9 +1,9 @@
 /** The global model, the server optimizer and the clients' state, shared by the synchronous and asynchronous loops. */
 import type { FederatedMethod, Server as ServerView } from "../../algorithms/federated/define";
-import { weightOf, type FederatedOptions } from "../../algorithms/federated/options";
+import type { FederatedOptions } from "../../algorithms/federated/options";
 import { rateOf, slotsOf, toDirection } from "../../algorithms/optimizers/optimizers";
 import { diversityMeasures } from "../../algorithms/selection/diversity";
-import { clientStateLength } from "../../experiment/checks";
+import { clientStateOffsets } from "../../experiment/messages";
 import type { Measures } from "../../experiment/metrics";
 import { DivergedError } from "../../shared/errors";
 import { part } from "../../shared/layout";
@@ -13,7 +13,9 @@ import { allFinite, combine, copy, mean, type Vector } from "../../shared/vector
 import { diverged, meanLoss, type LoopContext, type Models, type RoundResult, type Totals } from "../loop";
 import { createClientStore } from "./client-store";
 import { trainCohort, type CohortResult } from "./cohort";
+import { createDownlink } from "./downlink";
 import { createProbes, type Probes } from "./probes";
+import { createReceiver } from "./receiver";
 import type { Turn } from "./timeline";
 
 /** What happens in a round, known before anything is trained. */
@@ -60,7 +62,7 @@ export function createServer(context: LoopContext, method: FederatedMethod): Ser
   const slots = Array.from({ length: slotsOf(options.server) }, () => createVector(dtype, width));
   book.arrays("server", () => [broadcast, ...slots]);
   const state = book.plain("server", { steps: 0, latestClients: [] as number[] });
-  const stateLength = clientStateLength(world, method);
+  const stateLength = clientStateOffsets(world, method).end;
   const store = stateLength > 0 ? createClientStore(context, stateLength) : undefined;
   const sums = createPool(dtype, sharedEnd + uploads.length * width);
   const tensorEnds = tensors.filter((t) => t.trainable && !t.personal).map((t) => t.offset + t.size - trainableStart);
@@ -71,20 +73,12 @@ export function createServer(context: LoopContext, method: FederatedMethod): Ser
     state: sharedEnd < size ? store?.get(client) : undefined,
   });
   const probes = createProbes(context, holderOf);
-  const baseWeights = ({ reports }: RoundPlan): number[] =>
-    reports.map(({ distinctRows }) => weightOf(options.weighting, distinctRows));
-  const weights = (plan: RoundPlan): number[] =>
-    baseWeights(plan).map((weight, i) => weight * (plan.discounts?.[i] ?? 1));
-  const total = (values: number[]): number => values.reduce((a, b) => a + b, 0);
+  const receiver = createReceiver(context, method);
+  const downlink = createDownlink(context, broadcast);
 
-  function step(plan: RoundPlan, sum: Vector, firstStart: Vector): void {
-    const [x, gradient, weight] = [parameters(model), parameters(sum), total(weights(plan))];
-    const summedWeight = method.weighsInStep ? plan.reports.length : weight;
-    if (summedWeight > 0)
-      combine(model.subarray(0, trainableStart), [1 / summedWeight], [sum.subarray(0, trainableStart)]);
-    if (options.reduction === "mean" && !method.weighsInStep)
-      combine(gradient, [1 / total(baseWeights(plan))], [gradient]);
-
+  function step(plan: RoundPlan, trained: CohortResult | undefined, sum: Vector, firstStart: Vector): void {
+    const [x, gradient] = [parameters(model), parameters(sum)];
+    const { reports, weight } = receiver.open(plan, sum, trained, model);
     const optimize: ServerView<unknown, string, string>["optimize"] = (
       direction,
       { rateFactor = 1, momentum } = {},
@@ -103,7 +97,7 @@ export function createServer(context: LoopContext, method: FederatedMethod): Ser
       state: namedParts(serverState, broadcast, size, width),
       gradient,
       uploads: namedParts(uploads, sum, sharedEnd, width),
-      reports: plan.reports.length,
+      reports,
       weight,
       firstStart: parameters(firstStart),
       optimize,
@@ -129,30 +123,32 @@ export function createServer(context: LoopContext, method: FederatedMethod): Ser
   }
 
   return {
-    broadcast,
+    broadcast: downlink.sent,
     keepsClientState: store !== undefined,
     probes,
 
     async train(plan, broadcastOf) {
       if (plan.reports.length === 0) return undefined;
-      const used = method.weighsInStep ? plan.reports.map(() => 1) : weights(plan);
-      return trainCohort(workforce.training, sums, { reports: plan.reports, weights: used, broadcastOf }, store);
+      return trainCohort(workforce.training, sums, { reports: plan.reports, broadcastOf, ...receiver.instructions(plan) }, store);
     },
 
     commit(plan, trained, firstStart, isTraining) {
       const { round, reports, wasted, totals } = plan;
       if (trained?.divergence) throw diverged(world, round, trained.divergence);
-      if (trained !== undefined) {
-        let i = 0;
-        for (const losses of trained.losses) for (const loss of losses) reports[i++].loss = loss;
-        for (const [client, own] of trained.states) store?.put(client, own);
-        step(plan, trained.sum, firstStart);
-        sums.give(trained.sum);
+      let i = 0;
+      for (const losses of trained?.losses ?? []) for (const loss of losses) reports[i++].loss = loss;
+      for (const [client, own] of trained?.states ?? []) store?.put(client, own);
+      // Under privacy, a step that was left out would tell that nobody reported.
+      if (trained !== undefined || world.privacy?.at === "server") {
+        const sum = trained?.sum ?? sums.take().fill(0);
+        step(plan, trained, sum, firstStart);
+        sums.give(sum);
         if (!allFinite(broadcast))
           throw new DivergedError(
             `Diverged in round ${round}: the server's model is not finite. Try a lower learning rate.`,
           );
       }
+      downlink.refresh(round + 1);
       store?.trim(isTraining);
       if (world.settings.evaluate.diversity) state.latestClients = reports.map(({ client }) => client);
       const trainLoss = meanLoss(
@@ -161,7 +157,7 @@ export function createServer(context: LoopContext, method: FederatedMethod): Ser
         (i) => reports[i].rows,
       );
       const turns = (): Turn[] => reports.concat(wasted).sort((a, b) => a.order - b.order);
-      return { totals, measures: { trainLoss, reports: reports.length, ...plan.measures }, turns };
+      return { totals, measures: { trainLoss, reports: reports.length, ...plan.measures, ...receiver.measures() }, turns };
     },
 
     models(round) {
@@ -173,7 +169,7 @@ export function createServer(context: LoopContext, method: FederatedMethod): Ser
         // A ratio has no value where its divisor is zero, as with a single client.
         return Object.fromEntries(Object.entries(measures).filter(([, value]) => Number.isFinite(value)));
       };
-      return { central, deployed, all: [central], holderOf, measure };
+      return { central, deployed, all: [central], holderOf, measure, clipNorm: receiver.clipNorm() };
     },
   };
 }

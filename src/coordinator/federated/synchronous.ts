@@ -1,10 +1,10 @@
 /** The synchronous loop: select a cohort, wait until the round closes, step. */
 import type { FederatedMethod } from "../../algorithms/federated/define";
 import type { SynchronousOptions } from "../../algorithms/federated/options";
-import { selectionRules } from "../../algorithms/selection";
-import type { SelectionRule } from "../../algorithms/selection/define";
+import { ruleOf } from "../../algorithms/selection";
 import { searchLimit } from "../../algorithms/selection/sampling";
 import { clientSize } from "../../experiment/world";
+import { hasLeft, isActive, sideOf } from "../../network/faults";
 import { InputError } from "../../shared/errors";
 import { runStream } from "../../shared/random";
 import type { Loop, LoopContext } from "../loop";
@@ -49,14 +49,17 @@ function closeRound(
 
 export function synchronousLoop(context: LoopContext, method: FederatedMethod): Loop {
   const { world, book } = context;
+  const { faults } = world;
   const { seed } = world.settings;
   const options = world.settings.algorithm as SynchronousOptions;
-  const rule = selectionRules.find(({ name }) => name === options.selection.type) as SelectionRule;
+  const rule = ruleOf(options.selection);
   const server = createServer(context, method);
   const state = book.plain("synchronous", { now: 0, timeline: timelineState(world), selection: rule.state?.() });
   const timeline = createTimeline(world, state.timeline);
   const { deadline } = options;
   const count = selectionSize(options, world.clients);
+
+  const mayRepeat = options.selection.type === "uniform" ? options.selection.replacement : options.selection.type !== "poisson";
 
   async function select(round: number): Promise<number[]> {
     const picks = await rule.select({
@@ -82,13 +85,25 @@ export function synchronousLoop(context: LoopContext, method: FederatedMethod): 
   return {
     async advance(round) {
       if (!world.devices.alwaysAvailable) {
-        const next = timeline.nextAvailable(state.now, searchLimit(count));
-        if (next === Infinity) return { exhausted: `no client is ever available from second ${state.now} on` };
-        state.now = next;
+        const firstOn = (test: (client: number) => boolean): number =>
+          timeline.nextAvailable(state.now, searchLimit(count), test);
+        const next = firstOn((client) => isActive(faults, round, client) && sideOf(faults, round, client) === 0);
+        if (next < Infinity) state.now = next;
+        else if (firstOn((client) => !hasLeft(faults, round, client)) === Infinity)
+          return { exhausted: `no client is ever available from second ${state.now} on` };
       }
       const start = state.now;
       const cutAt = deadline?.late === "partial" ? start + deadline.seconds : Infinity;
-      const turns = (await select(round)).map((client) => timeline.begin(client, round, round, start, cutAt));
+      const picks = await select(round);
+      const seen = mayRepeat ? new Set<number>() : undefined;
+      const turns = picks.map((client, i) => {
+        // A client's second turn in a round has its own luck.
+        const turn = seen?.has(client) ? 2 ** 30 + state.timeline.totals.turns : round;
+        if (turn !== round && world.privacy)
+          throw new InputError(`algorithm.selection: its pick ${i} repeats client ${client}, which privacy cannot allow.`);
+        seen?.add(client);
+        return timeline.begin(client, turn, round, start, cutAt, picks.length);
+      });
       state.now = closeRound(timeline, turns, start, options);
       const plan: RoundPlan = {
         round,

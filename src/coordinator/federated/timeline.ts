@@ -4,19 +4,19 @@
  */
 import type { FederatedMethod } from "../../algorithms/federated/define";
 import { localLookup, rowsInSteps, stepsInTurn, type Local } from "../../algorithms/local";
-import { clientSize, methodOf, type World } from "../../experiment/world";
+import { turnBytes, type TurnBytes } from "../../experiment/messages";
+import { clientSize, methodOf, reportsPerStep, type World } from "../../experiment/world";
 import { availableFrom, availableUntil, bytesPerSecond, deviceOf } from "../../network/devices";
 import { dropoutPoint } from "../../network/dropout";
 import { isActive, isLost, SERVER, sideOf } from "../../network/faults";
 import { pop, push, type Timed } from "../../shared/heap";
-import { bytesPerValue, messageBytes } from "../../shared/wire";
 import { noTotals, type Outcome, type Totals, type TurnRecord } from "../loop";
 import { completeTransfer, createLink, nextCompletion, startTransfer, type Link } from "./link";
 
 export interface Turn extends TurnRecord {
   /** Counts all turns of the run, in the order of their starts. */
   order: number;
-  /** Addresses the turn's random draws: the round, or in an asynchronous run the turn's number. */
+  /** Addresses the turn's random draws: the round that it starts in, unless it is the client's second there. */
   turn: number;
   /** The round whose model it starts from. */
   round: number;
@@ -27,6 +27,7 @@ export interface Turn extends TurnRecord {
   cutAt: number;
   /** When its upload began. */
   sentAt: number;
+  sizes: TurnBytes;
 }
 
 export interface TimelineState {
@@ -41,7 +42,8 @@ export interface Timeline {
   isAvailable(client: number, round: number, now: number): boolean;
   /** The first moment from `now` on at which one of the first `limit` clients that pass `test` is on. */
   nextAvailable(now: number, limit: number, test?: (client: number) => boolean): number;
-  begin(client: number, turn: number, round: number, now: number, cutAt?: number): Turn;
+  /** `members` counts the clients that agree on masks. By default, the reports of one step. */
+  begin(client: number, turn: number, round: number, now: number, cutAt?: number, members?: number): Turn;
   /** When something happens next, or Infinity. */
   nextTime(): number;
   /** Lets that happen, and returns the turn if it ended there. */
@@ -54,19 +56,6 @@ export interface Timeline {
 export function timelineState({ settings: { network } }: World): TimelineState {
   const rate = bytesPerSecond(network.serverMbps ?? Infinity);
   return { events: [], down: createLink(rate), up: createLink(rate), totals: noTotals() };
-}
-
-/** The bytes of a turn's two messages. */
-export function turnBytes({ layout, settings }: World): { down: number; up: number } {
-  const { serverState = [], uploads = [] } = methodOf(settings) as FederatedMethod;
-  const [model, extra] = [layout.sharedEnd, layout.sharedEnd - layout.trainableStart].map(
-    (n) => n * bytesPerValue(layout.dtype),
-  );
-  // A report ends with its weight, as a float64.
-  return {
-    down: messageBytes([model, ...serverState.map(() => extra)]),
-    up: messageBytes([model, ...uploads.map(() => extra), 8]),
-  };
 }
 
 /** The fewest steps, at least one, that take `seconds` or more. */
@@ -83,13 +72,15 @@ function stepsWithin(local: Local, size: number, most: number, secondsPerExample
 export function createTimeline(world: World, state: TimelineState): Timeline {
   const { devices, faults, settings } = world;
   const { totals, down, up } = state;
-  const bytes = turnBytes(world);
+  const bytesIn = turnBytes(world, methodOf(settings) as FederatedMethod);
+  const buffer = reportsPerStep(world) ?? 1;
+  let known = { round: NaN, members: NaN, bytes: { down: 0, up: 0 } };
   const localOf = localLookup(settings.local, settings.seed);
   const synchronous = methodOf(settings).kind === "synchronous";
 
-  // An asynchronous client may take several turns in one round, each with its own luck.
+  // A client may take several turns in one round, each with its own luck.
   const loses = (turn: Turn, from: number, to: number): boolean =>
-    isLost(faults, turn.round, synchronous ? 0 : turn.turn, from, to);
+    isLost(faults, turn.round, turn.turn === turn.round ? 0 : turn.turn, from, to);
   const schedule = (turn: Turn, next: "upload" | "end", time: number): void =>
     push(state.events, { time, order: turn.order, next, turn });
 
@@ -104,7 +95,7 @@ export function createTimeline(world: World, state: TimelineState): Timeline {
   /** The server has sent all of the model at `now`. */
   function download(turn: Turn, now: number): void {
     const device = deviceOf(devices, turn.client);
-    const arrived = device.latencySeconds + Math.max(now, turn.start + bytes.down / device.downloadBytesPerSecond);
+    const arrived = device.latencySeconds + Math.max(now, turn.start + turn.sizes.down / device.downloadBytesPerSecond);
     if (arrived > turn.cutAt) return proceed(turn, Math.max(now, turn.cutAt), "late");
     if (loses(turn, SERVER, turn.client)) return proceed(turn, arrived, "lost");
     if (arrived + turn.rows * device.secondsPerExample > turn.cutAt) {
@@ -125,14 +116,14 @@ export function createTimeline(world: World, state: TimelineState): Timeline {
   /** The server has had time to take in all of the report at `now`. */
   function deliver(turn: Turn, now: number): void {
     const device = deviceOf(devices, turn.client);
-    const arrived = device.latencySeconds + Math.max(now, turn.sentAt + bytes.up / device.uploadBytesPerSecond);
+    const arrived = device.latencySeconds + Math.max(now, turn.sentAt + turn.sizes.up / device.uploadBytesPerSecond);
     proceed(turn, arrived, loses(turn, turn.client, SERVER) ? "lost" : "used");
   }
 
   function charge(turn: Turn, now: number): void {
     totals.examplesProcessed += turn.rows;
-    totals.bytesUp += bytes.up;
-    turn.bytes += bytes.up;
+    totals.bytesUp += turn.sizes.up;
+    turn.bytes += turn.sizes.up;
     turn.sentAt = now;
   }
 
@@ -152,7 +143,9 @@ export function createTimeline(world: World, state: TimelineState): Timeline {
       }
       return first;
     },
-    begin(client, number, round, now, cutAt = Infinity) {
+    begin(client, number, round, now, cutAt = Infinity, members = buffer) {
+      if (known.round !== round || known.members !== members) known = { round, members, bytes: bytesIn(round, members) };
+      const { bytes } = known;
       const [local, size] = [localOf(client), clientSize(world, client)];
       const steps = stepsInTurn(local, size);
       const rows = rowsInSteps(local, size, steps);
@@ -169,6 +162,7 @@ export function createTimeline(world: World, state: TimelineState): Timeline {
         sentAt: now,
         end: now,
         cutAt,
+        sizes: bytes,
         bytes: bytes.down,
         outcome: "used",
       };
@@ -188,7 +182,7 @@ export function createTimeline(world: World, state: TimelineState): Timeline {
       turn.end = time;
       if (next === "end") return turn;
       charge(turn, time);
-      if (up.bytesPerSecond < Infinity) startTransfer(up, time, bytes.up, turn.order, turn);
+      if (up.bytesPerSecond < Infinity) startTransfer(up, time, turn.sizes.up, turn.order, turn);
       else deliver(turn, time);
       return undefined;
     },

@@ -1,6 +1,6 @@
 /** Writes a run's folder as the run goes. It touches only files that fedloom names. */
 import { appendFileSync, existsSync, mkdirSync, readdirSync, rmSync, statSync, truncateSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import type { MetricsRow } from "../../experiment/metrics";
 import { InputError, messageOf } from "../../shared/errors";
 import type { TurnRecord } from "../loop";
@@ -16,12 +16,13 @@ const SUBFOLDERS = {
   models: /^round-\d+\.safetensors(\.partial)?$/,
   tfjs: /^(model\.json|.*\.bin)$/,
   figures: /\.svg$/,
+  plugins: /\.([cm]?[jt]s|json)$/,
 };
 
 function filesIn(directory: string, subfolder: keyof typeof SUBFOLDERS): string[] {
   const path = join(directory, subfolder);
   if (!statSync(path, { throwIfNoEntry: false })?.isDirectory()) return [];
-  return readdirSync(path)
+  return readdirSync(path, { recursive: subfolder === "plugins", encoding: "utf8" })
     .filter((name) => SUBFOLDERS[subfolder].test(name))
     .map((name) => join(path, name));
 }
@@ -101,7 +102,11 @@ export interface RunFolder {
 }
 
 export function runFolder(directory: string): RunFolder {
-  const write: RunFolder["write"] = (name, contents) => replaceFile(join(directory, name), [contents]);
+  const write: RunFolder["write"] = (name, contents) => {
+    const path = join(directory, name);
+    if (name.includes("/")) writing(dirname(path), () => mkdirSync(dirname(path), { recursive: true }));
+    replaceFile(path, [contents]);
+  };
   const append = (name: string, text: string): void =>
     writing(join(directory, name), () => appendFileSync(join(directory, name), text));
   const within = (subfolder: string, name: string): string => {
@@ -128,7 +133,7 @@ export function runFolder(directory: string): RunFolder {
         (path) => roundOf(path) > round,
       );
       // A model from an earlier ending would pass for this run's result.
-      const results = [FILES.model, FILES.best, FILES.report].map((name) => join(directory, name));
+      const results = [FILES.model, FILES.best, FILES.audit, FILES.report].map((name) => join(directory, name));
       for (const path of [...later, ...results, ...filesIn(directory, "tfjs")]) rmSync(path, { force: true });
     },
     writeSummary: (summary) => write(FILES.summary, `${JSON.stringify(summary, undefined, 2)}\n`),
@@ -140,7 +145,7 @@ export function runFolder(directory: string): RunFolder {
       );
       append(FILES.clientLog, lines.join(""));
     },
-    writeRoundModel: (round, contents) => replaceFile(within("models", numbered(round, "safetensors")), [contents]),
+    writeRoundModel: (round, contents) => write(`models/${numbered(round, "safetensors")}`, contents),
     checkpoint(round, snapshot, experiment) {
       writeCheckpoint(within("checkpoints", numbered(round, "checkpoint")), snapshot, {
         round,

@@ -5,6 +5,7 @@ import type { MetricsRow } from "../../experiment/metrics";
 import { InputError } from "../../shared/errors";
 import { readInput } from "../../shared/files";
 import { FORMAT_VERSION } from "../../shared/versions";
+import type { WorkerUsage } from "../executors";
 import type { StopReason } from "../stopping";
 
 export const FILES = {
@@ -28,7 +29,7 @@ export interface Summary {
   status: Status;
   /** Why a completed run ended. */
   stoppedBy?: StopReason;
-  /** What went wrong, for a run that diverged or failed. */
+  /** What went wrong, for a run that diverged or failed, or why it was interrupted. */
   message?: string;
   /** The rounds that were run. */
   round: number;
@@ -37,6 +38,8 @@ export interface Summary {
   metrics: MetricsRow;
   /** The evaluation that best.safetensors comes from. */
   best?: { metric: string; value: number; round: number };
+  /** What `epsilon` in the metrics means. */
+  privacy?: { level: "client" | "example"; noiseMultiplier: number; delta: number; accountant: string; analysis: string };
   /** The SHA-256 of every input. */
   checksums: Record<string, string>;
   versions: { fedloom: string; node: string; tensorflow?: string };
@@ -44,6 +47,8 @@ export interface Summary {
   engine: string;
   kernels: string;
   workers: number;
+  /** What each worker of a cluster did since the run last started or resumed. */
+  cluster?: WorkerUsage[];
   /** Over all resumes. */
   wallClockSeconds: number;
   /** Of the coordinator's process, threads included. */

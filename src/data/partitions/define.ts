@@ -1,4 +1,4 @@
-/** What a way of partitioning is: a name, its options and a function. Plug-ins use the same interface. */
+/** What a way of partitioning is: a name, its options and a function. */
 import type { z } from "zod";
 import type { Quantity } from "../../network/distributions";
 import type { LoadContext } from "../../shared/context";

@@ -2,6 +2,7 @@
 import { normal, stream } from "../../shared/random";
 import type { Vector } from "../../shared/vectors";
 import type { Batch, Engine } from "../engine";
+import { functionsOf } from "./custom";
 import type { Objective } from "./objective";
 
 /** Returns a client's loss at `x` and overwrites `gradient`. */
@@ -51,6 +52,8 @@ function exactOf({ losses, dimensions: size }: Objective): Exact {
         return (curvatures[client] * squares) / 2;
       };
     }
+    case "custom":
+      return functionsOf(losses).lossAndGradient;
     case "flat":
       return (_x, _client, gradient) => {
         for (let j = 0; j < size; j++) gradient[j] = 0;

@@ -1,10 +1,11 @@
 /** Analytic objectives, which take the place of data and a model. They run in float64. */
 import type { z } from "zod";
 import type { LoadContext } from "../../shared/context";
-import { invariant } from "../../shared/errors";
 import { normal, stream } from "../../shared/random";
+import { lookUp } from "../../shared/registry";
 import { choice } from "../../shared/schema";
 import { squaredDistance, type Vector } from "../../shared/vectors";
+import { meanCustomLoss } from "./custom";
 import { leastSquares } from "./least-squares";
 import type { Objective, ObjectiveRules } from "./objective";
 import { randomQuadratics } from "./random-quadratics";
@@ -22,8 +23,7 @@ export const objectiveSchema = choice(
 export type ObjectiveSpec = z.output<typeof objectiveSchema>;
 
 export function buildObjective(spec: ObjectiveSpec, clients: number | undefined, context: LoadContext): Objective {
-  const kind: ObjectiveRules<unknown> | undefined = objectiveKinds.find(({ name }) => name === spec.type);
-  invariant(kind, `an objective named ${spec.type}`);
+  const kind: ObjectiveRules<unknown> = lookUp("objective", objectiveKinds, spec);
   return { name: spec.type, noise: spec.noise, ...kind.build(spec, clients, context) };
 }
 
@@ -39,7 +39,9 @@ export function optimumOf(objective: Objective): Float64Array | undefined {
 }
 
 /** f(mean) - f(x*) as a sum of squares of mean - x*, which keeps the digits that subtracting two losses would lose. */
-export function suboptimality({ optimum, curvature, dimensions }: Objective, mean: Vector): number | undefined {
+export function suboptimality({ optimum, curvature, dimensions, losses }: Objective, mean: Vector): number | undefined {
+  // Nothing is known of a plug-in's loss but its values.
+  if (optimum && losses.form === "custom") return meanCustomLoss(losses, mean) - meanCustomLoss(losses, optimum);
   if (optimum === undefined || curvature === undefined) return undefined;
   if (typeof curvature === "number") return (curvature * squaredDistance(mean, optimum)) / 2;
   let squares = 0;
@@ -49,4 +51,9 @@ export function suboptimality({ optimum, curvature, dimensions }: Objective, mea
     squares += total * total;
   }
   return squares / 2;
+}
+
+/** The mean loss itself, for an objective whose optimum nobody knows. */
+export function objectiveLoss({ optimum, losses }: Objective, mean: Vector): number | undefined {
+  return optimum === undefined && losses.form === "custom" ? meanCustomLoss(losses, mean) : undefined;
 }

@@ -3,6 +3,7 @@ import type { z } from "zod";
 import type { LoadContext } from "../../shared/context";
 import { InputError } from "../../shared/errors";
 import { shared } from "../../shared/memory";
+import type { Spec } from "../../shared/registry";
 import { nonNegative, type Options, variant, type Variant } from "../../shared/schema";
 
 /** The clients' losses. Matrices lie row by row, and client after client. */
@@ -13,7 +14,8 @@ export type Losses =
   | { form: "bowls"; hessians: Float64Array; centres: Float64Array }
   /** ½hᵢ‖x - cᵢ‖² */
   | { form: "spheres"; curvatures: Float64Array; centres: Float64Array }
-  | { form: "flat" };
+  | { form: "flat" }
+  | { form: "custom"; spec: Spec; clients: number; seed: number };
 
 export interface Problem {
   clients: number;

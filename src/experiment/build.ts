@@ -1,0 +1,60 @@
+/** Builds a world from its settings. */
+import type { z } from "zod";
+import type { topology } from "../algorithms/decentralized/options";
+import { loadData } from "../data";
+import { buildObjective } from "../models/objectives";
+import { prepareModel } from "../models/prepare";
+import { buildDevices } from "../network/devices";
+import { buildFaults } from "../network/faults";
+import type { LoadContext } from "../shared/context";
+import { InputError } from "../shared/errors";
+import { makeLayout } from "../shared/layout";
+import { createVector } from "../shared/slabs";
+import { checkWorld, completeSettings } from "./checks";
+import { prepareTopology } from "./graph";
+import type { Plugins } from "./plugins";
+import { planPrivacy } from "./privacy";
+import type { Settings } from "./schema";
+import { checkStages } from "./stage-checks";
+import { methodOf, type World } from "./world";
+
+async function buildProblem(
+  settings: Settings,
+  context: LoadContext,
+): Promise<Pick<World, "clients" | "layout" | "initial" | "problem">> {
+  const { data, model, objective: analytic } = settings;
+  if (analytic !== undefined) {
+    const extra = (["data", "model", "engine"] as const).find((key) => settings[key] !== undefined);
+    if (extra) throw new InputError(`${extra}: an experiment with an objective takes no ${extra}. Remove one of them.`);
+    const objective = buildObjective(analytic, settings.clients, context);
+    const layout = makeLayout("float64", [{ name: "x", shape: [objective.dimensions], trainable: true }]);
+    const initial = createVector("float64", layout.size);
+    initial.set(objective.start);
+    return { clients: objective.clients, layout, initial, problem: { type: "objective", objective } };
+  }
+  if (data === undefined) throw new InputError("data: missing. Give data and a model, or an objective.");
+  if (model === undefined) throw new InputError("model: missing. Give one, such as `model: linear`.");
+  settings.engine ??= model.type === "tfjs" ? { type: "tfjs", backend: "auto" } : { type: "kernels" };
+  const loaded = await loadData(data, settings.clients, context);
+  const { recipe, layout, initial } = await prepareModel(model, settings.engine, loaded.dataset, context);
+  return { clients: loaded.partition.clients, layout, initial, problem: { type: "data", recipe, ...loaded } };
+}
+
+/** Reads every input, fills the remaining defaults into `settings`, and refuses what cannot run. */
+export async function buildWorld(settings: Settings, context: LoadContext, plugins?: Plugins): Promise<World> {
+  const base = await buildProblem(settings, context);
+  const faults = buildFaults(settings.network, base.clients, context);
+  const devices = buildDevices(settings.devices, settings.network, base.clients, context);
+  const faulty = faults.any || !devices.alwaysAvailable || devices.sources.dropout !== 0;
+  const world: World = { settings, ...base, faults, devices, faulty, plugins };
+  const method = methodOf(settings);
+  if (method.kind === "neighbors" || method.kind === "pairwise") {
+    const options = settings.algorithm as { topology: z.output<typeof topology>; edgeWeight?: number };
+    world.topology = prepareTopology(method, options, world.clients, context);
+  }
+  completeSettings(world, method, context);
+  checkWorld(world, method, context);
+  checkStages(world, method, context);
+  if (settings.privacy) world.privacy = planPrivacy(world, method, settings.privacy);
+  return world;
+}

@@ -1,0 +1,106 @@
+/** The forms in which plug-ins add topologies, objectives, partitions and metrics. They hide the engine's own types. */
+import type { z } from "zod";
+import type { Definition, OptionsOf } from "../../algorithms/definition";
+import type { Span } from "../../algorithms/stages/define";
+import type { PartitionInput } from "../../data";
+import { customObjective, type LossRules } from "../../models/objectives/custom";
+import { linkGraph } from "../../network/graph";
+import { defineTopology as defineGraphs } from "../../network/topology-kind";
+import { InputError } from "../../shared/errors";
+import type { Random } from "../../shared/random";
+import { variant } from "../../shared/schema";
+import type { Vector } from "../../shared/vectors";
+
+/** What a plug-in file exports. */
+export interface Plugin {
+  kind: string;
+  name: string;
+}
+
+export interface EdgeRules<O> {
+  directed?: boolean;
+  /** Ask for the edges anew in every round. Otherwise they are asked for once, and must connect all nodes. */
+  changing?: boolean;
+  edges(setting: { options: O; nodes: number; round: number; random: Random }): Iterable<readonly number[]>;
+}
+
+export function defineTopology<Shape extends z.ZodRawShape>(
+  topology: Definition<string, Shape> & EdgeRules<OptionsOf<Shape>>,
+): Plugin {
+  const rules = defineGraphs({
+    ...topology,
+    description: "",
+    phase: (_spec, _nodes, round) => (topology.changing ? round : undefined),
+    graphs(options, { nodes, phase, random }) {
+      const isNode = (id: number): boolean => Number.isInteger(id) && id >= 0 && id < nodes;
+      const linkAll = (link: (from: number, to: number) => void): void => {
+        for (const [from, to] of topology.edges({ options, nodes, round: Math.max(phase, 1), random })) {
+          if (isNode(from) && isNode(to)) link(from, to);
+          else throw new InputError(`topology: ${topology.name} links ${from} to ${to}, and ids end at ${nodes - 1}.`);
+        }
+      };
+      return [linkGraph(nodes, nodes, linkAll, topology.directed)];
+    },
+  });
+  return { ...rules, kind: "topology" };
+}
+
+export function defineObjective<Shape extends z.ZodRawShape>(
+  objective: Definition<string, Shape> & LossRules<OptionsOf<Shape>>,
+): Plugin {
+  return { ...customObjective(objective), kind: "objective" };
+}
+
+export interface Sharing<O> {
+  options: O;
+  /** The indices of the training rows to share out, ascending. May be reordered. */
+  rows: Int32Array;
+  /** Each training row's class, or its targets. Read only. */
+  labels: Int32Array | Float32Array;
+  /** Unseen clients included. */
+  readonly clients: number;
+  random: Random;
+}
+
+export function definePartition<Shape extends z.ZodRawShape>(
+  partition: Definition<string, Shape> & {
+    /** Each client's rows. None may be empty; a row may go to several clients, or to none. */
+    share(sharing: Sharing<OptionsOf<Shape>>): ArrayLike<number>[];
+  },
+): Plugin {
+  const share = (input: PartitionInput, options: OptionsOf<Shape>): ArrayLike<number>[] =>
+    partition.share({
+      options,
+      rows: input.rows,
+      labels: input.dataset.train.y,
+      random: input.random,
+      get clients() {
+        return input.clients;
+      },
+    });
+  const definition = { ...partition, share, kind: "partition", schema: variant(partition.name, partition.options) };
+  return definition;
+}
+
+export interface Measuring<O> {
+  options: O;
+  round: number;
+  /** The global model, or the mean of the nodes' models. Read only, like `deployed`. */
+  model: Vector;
+  /** The models of the participants that are scored; the global model alone where all hold that. */
+  deployed: readonly Vector[];
+  initial: Vector;
+  tensors: readonly Span[];
+}
+
+export interface Metric<O = unknown> {
+  /** The value goes into metrics.jsonl under the metric's name. */
+  measure(measuring: Measuring<O>): number | undefined;
+}
+
+export function defineMetric<Shape extends z.ZodRawShape>(
+  metric: Definition<string, Shape> & Metric<OptionsOf<Shape>>,
+): Plugin {
+  const definition = { ...metric, kind: "metric", schema: variant(metric.name, metric.options) };
+  return definition;
+}

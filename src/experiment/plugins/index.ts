@@ -1,0 +1,116 @@
+/** Reads an experiment's plug-ins, and adds their definitions to the choices. */
+import { createHash } from "node:crypto";
+import { statSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import type { LoadContext } from "../../shared/context";
+import { InputError } from "../../shared/errors";
+import { decodeText, readInput } from "../../shared/files";
+import { isRegistered, register, type Added } from "../../shared/registry";
+import { builtInNames } from "../../shared/schema";
+import { isBuiltInMetric } from "../metrics";
+import { evaluate, type PluginFile } from "./modules";
+
+/** Plain data, which holds all the plug-ins' own code. */
+export interface Plugins {
+  key: string;
+  files: PluginFile[];
+  /** The files that the experiment names. */
+  entries: number[];
+}
+
+/** By kind of definition: the choice that it joins, and the functions that it must have. */
+const KINDS: Record<string, [what: string, ...needs: string[]] | undefined> = {
+  synchronous: ["algorithm"],
+  asynchronous: ["algorithm", "trigger"],
+  neighbors: ["algorithm", "send", "receive"],
+  groups: ["algorithm", "contribute", "match"],
+  pairwise: ["algorithm", "meet"],
+  selection: ["selection", "select"],
+  stage: ["stage"],
+  compression: ["compression", "coder"],
+  topology: ["topology", "edges"],
+  objective: ["objective", "create"],
+  partition: ["partition", "share"],
+  metric: ["metric", "measure"],
+};
+
+const isDefinition = (value: unknown): value is Added =>
+  typeof value === "object" && value !== null && "schema" in value && "kind" in value && String(value.kind) in KINDS;
+
+function problemWith(definition: Added, others: readonly Added[]): string | undefined {
+  const { name, kind, schema } = definition;
+  const [what, ...needs] = KINDS[kind] ?? [""];
+  if (typeof name !== "string" || !/^[A-Za-z][\w-]*$/.test(name)) return "needs a name of letters, digits and hyphens";
+  const isBuiltIn = what === "metric" ? isBuiltInMetric(name) : builtInNames.get(what)?.includes(name);
+  if (isBuiltIn || others.some((other) => other.name === name)) return "has a name that is taken. Choose another";
+  const missing = needs.find((key) => !(key in definition));
+  if (missing !== undefined) return `needs \`${missing}\``;
+  const option = Object.keys(schema.shape).find((key) => !("_zod" in Object(schema.shape[key])));
+  if (option !== undefined) return `needs a schema for its option ${option}, such as z.number().default(1)`;
+  const lacksGraph = (kind === "neighbors" || kind === "pairwise") && !("topology" in schema.shape);
+  return lacksGraph ? "needs `topology` among its options" : undefined;
+}
+
+function add({ key, files, entries }: Plugins, exported: unknown[]): void {
+  const byChoice = new Map<string, Added[]>();
+  exported.forEach((exports, i) => {
+    const { path } = files[entries[i]];
+    const found = new Set([exports, ...Object.values(Object(exports) as object)].flat().filter(isDefinition));
+    if (found.size === 0)
+      throw new InputError(`${path}: it exports no definition. Write: export default defineFederated({ … }).`);
+    for (const definition of found) {
+      const [what] = KINDS[definition.kind] ?? [""];
+      const others = byChoice.get(what) ?? [];
+      if (others.includes(definition)) continue;
+      const problem = problemWith(definition, others);
+      if (problem !== undefined) throw new InputError(`${path}: the ${what} "${definition.name}" ${problem}.`);
+      byChoice.set(what, [...others, definition]);
+    }
+  });
+  register(key, byChoice);
+}
+
+/** Makes the definitions known in this thread. */
+export function installPlugins(plugins: Plugins | undefined): void {
+  if (plugins !== undefined && !isRegistered(plugins.key)) add(plugins, evaluate(plugins.files, plugins.entries));
+}
+
+const ENDINGS = [".ts", ".mts", ".cts", ".js", ".mjs", ".cjs", ".json"];
+
+function locate(importer: PluginFile, id: string): string {
+  const base = resolve(dirname(importer.path), id);
+  const stems = [base, base.replace(/\.[cm]?js$/, ""), join(base, "index")];
+  const candidates = [base, ...stems.flatMap((stem) => ENDINGS.map((ending) => stem + ending))];
+  const path = candidates.find((candidate) => statSync(candidate, { throwIfNoEntry: false })?.isFile());
+  if (path === undefined) throw new InputError(`${importer.path}: it imports ${id}, and there is no such file.`);
+  return path;
+}
+
+export async function readPlugins(paths: readonly string[], context?: Pick<LoadContext, "checksum">): Promise<Plugins> {
+  const { createJiti } = await import("jiti");
+  const jiti = createJiti(paths[0], { fsCache: false });
+  const files: PluginFile[] = [];
+
+  function compile(path: string, source: string): string {
+    if (path.endsWith(".json")) return `module.exports = JSON.parse(${JSON.stringify(source)});`;
+    const code = jiti.transform({ source, filename: path, ts: /\.[cm]?ts$/.test(path), retainLines: true });
+    // jiti reports a syntax error as a module that holds it.
+    const failure = /^exports\.__JITI_ERROR__ = (.*)$/s.exec(code)?.[1];
+    if (failure === undefined) return code;
+    const { line, message } = JSON.parse(failure.replace(/;\s*$/, "")) as { line: number; message: string };
+    throw new InputError(`${path}:${line}: not valid TypeScript or JavaScript: ${message.trim()}`);
+  }
+  function read(path: string): number {
+    const known = files.findIndex((file) => file.path === path);
+    if (known >= 0) return known;
+    const source = decodeText(readInput(path, context));
+    return files.push({ path, source, code: compile(path, source), imports: {} }) - 1;
+  }
+
+  const entries = paths.map(read);
+  const exported = evaluate(files, entries, (importer, id) => read(locate(importer, id)));
+  const contents = JSON.stringify([entries, files.map(({ source, imports }) => [source, imports])]);
+  const plugins = { key: createHash("sha256").update(contents).digest("hex").slice(0, 16), files, entries };
+  add(plugins, exported);
+  return plugins;
+}

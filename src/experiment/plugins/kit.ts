@@ -1,0 +1,20 @@
+/** `fedloom/plugin`: all that a plug-in may import from fedloom. */
+export { z } from "zod";
+export {
+  defineDecentralized,
+  defineGroupAveraging,
+  definePairwise,
+  type Inbox,
+  type Node,
+  type Outbox,
+  type TrainedNode,
+} from "../../algorithms/decentralized/define";
+export { collective, edgeWeight, topology } from "../../algorithms/decentralized/options";
+export { defineAsynchronous, defineFederated, type Client, type Server } from "../../algorithms/federated/define";
+export { defineSelection } from "../../algorithms/selection/define";
+export { defineCompressor } from "../../algorithms/stages/compression/define";
+export { defineStage, type Span } from "../../algorithms/stages/define";
+export { cosPi, exp, log, pow, sinPi } from "../../shared/math";
+export { below, normal, sample, shuffle, uniform, type Random } from "../../shared/random";
+export { addDifferences, combine, copy, dot, mean, squaredDistance, sum, type Vector } from "../../shared/vectors";
+export { defineMetric, defineObjective, definePartition, defineTopology, type Plugin } from "./define";

@@ -1,0 +1,166 @@
+/** Which analysis holds for a world, and the noise and the number of turns that fit its budget. */
+import type { Method } from "../algorithms";
+import { epsilonOf, noiseFor } from "../algorithms/accounting";
+import { byOptions } from "../algorithms/definition";
+import type { AsynchronousOptions, SynchronousOptions } from "../algorithms/federated/options";
+import { batchRows, localLookup, stepsInTurn, type Local } from "../algorithms/local";
+import type { PrivacySettings } from "../algorithms/stages/options";
+import { InputError, messageOf } from "../shared/errors";
+import { log } from "../shared/math";
+import { secureSumOf } from "./messages";
+import { clientSize, type World } from "./world";
+
+/** The Gaussian mechanisms that someone has been through. */
+export interface Exposure {
+  samplingRate: number;
+  steps: number;
+}
+
+export interface PrivacyPlan {
+  /** In words, for users. */
+  analysis: string;
+  /** Where the noise is added. */
+  at: "server" | "node" | "example";
+  /** The noise multiplier that the accountant sees. */
+  accountedNoise: number;
+  /** At the client level. */
+  samplingRate: number;
+  /** The most turns, or for an amplified analysis rounds, that the budget pays for. */
+  allowedTurns: number;
+  /** How many reports a server step stands for. */
+  cohort: number;
+}
+
+/** Close sampling rates are accounted as the largest of them, since every distinct rate costs a computation. */
+export function addExposure(exposures: Map<number, Exposure>, { samplingRate, steps }: Exposure): void {
+  const key = Math.floor(-8 * log(samplingRate)) + 0;
+  const known = exposures.get(key) ?? { samplingRate, steps };
+  exposures.set(key, { samplingRate: Math.max(known.samplingRate, samplingRate), steps: Math.max(known.steps, steps) });
+}
+
+/** What `turns` turns of DP-SGD mean for one of a client's examples. */
+export function exampleExposure(local: Local, size: number, turns: number): Exposure {
+  return { samplingRate: batchRows(local, size) / size, steps: turns * stepsInTurn(local, size) };
+}
+
+export function epsilonAfter(exposures: Iterable<Exposure>, noiseMultiplier: number, privacy: PrivacySettings): number {
+  let worst = 0;
+  for (const exposure of exposures)
+    worst = Math.max(worst, epsilonOf({ ...exposure, noiseMultiplier }, privacy.delta, privacy.accountant));
+  return worst;
+}
+
+const MOST_CALIBRATED = 10_000_000;
+
+/** One turn's exposures, over all clients. */
+export function turnExposures(world: World, { at, samplingRate }: Pick<PrivacyPlan, "at" | "samplingRate">): Exposure[] {
+  if (at !== "example") return [{ samplingRate, steps: 1 }];
+  if (world.clients > MOST_CALIBRATED) {
+    throw new InputError(
+      `privacy.epsilon: at the example level this looks at every client, which works for up to ${MOST_CALIBRATED}. Give noiseMultiplier alone.`,
+    );
+  }
+  const [exposures, localOf] = [new Map<number, Exposure>(), localLookup(world.settings.local, world.settings.seed)];
+  for (let client = 0; client < world.clients; client++)
+    addExposure(exposures, exampleExposure(localOf(client), clientSize(world, client), 1));
+  return [...exposures.values()];
+}
+
+export const repeated = (exposures: readonly Exposure[], turns: number): Exposure[] =>
+  exposures.map(({ samplingRate, steps }) => ({ samplingRate, steps: steps * turns }));
+
+/** Whether one client's selection can change which others report, through the clock or the server's link. */
+function clientsInterfere({ devices, settings }: World): boolean {
+  const { deadline } = settings.algorithm as SynchronousOptions;
+  const crowded = deadline !== undefined && (deadline.minReports > 0 || settings.network.serverMbps !== undefined);
+  return devices.timed && (crowded || !devices.alwaysAvailable);
+}
+
+type Analysis = Omit<PrivacyPlan, "accountedNoise" | "allowedTurns"> & { doubled: boolean };
+
+function chooseAnalysis(world: World, method: Method, level: PrivacySettings["level"]): Analysis {
+  const plain = { samplingRate: 1, cohort: 1, doubled: true };
+  const unamplified = "no amplification by sampling, and twice the sensitivity";
+  if (level === "example") {
+    const analysis = "DP-SGD on Poisson-sampled batches, composed over each client's turns; epsilon is the worst client's";
+    return { ...plain, at: "example", doubled: false, analysis };
+  }
+  if (method.kind === "asynchronous") {
+    const { reports: cohort = 1 } = byOptions(method.trigger, world.settings.algorithm, {});
+    return { ...plain, at: "server", cohort, analysis: `composed over maxParticipations, with ${unamplified}` };
+  }
+  if (method.kind !== "synchronous")
+    return { ...plain, at: "node", analysis: `each node noises its own step; composed over its turns, with ${unamplified}` };
+  const { cohort = 1, selection } = world.settings.algorithm as SynchronousOptions;
+  if (selection.type === "poisson" && !clientsInterfere(world)) {
+    const analysis = "amplified by Poisson sampling, composed over the rounds";
+    return { at: "server", cohort, samplingRate: cohort / world.clients, doubled: false, analysis };
+  }
+  const cause =
+    selection.type === "poisson" ? "one client's timing can displace others" : `${selection.type} selection fills a cohort`;
+  return { ...plain, at: "server", cohort, analysis: `composed over the rounds, with ${unamplified}, because ${cause}` };
+}
+
+/** The least number of four significant digits, from about `guess` up, that passes. */
+function roundUp(guess: number, passes: (value: number) => boolean): number {
+  let value = Number(guess.toPrecision(4));
+  for (let step = 1; !passes(value); step++) value = Number((guess * (1 + step * 1e-4)).toPrecision(4));
+  return value;
+}
+
+/** Also fills in the noise multiplier, where the experiment gives only epsilon. */
+export function planPrivacy(world: World, method: Method, privacy: PrivacySettings): PrivacyPlan {
+  const { settings } = world;
+  const { clipNorm, maxWeight = 1, epsilon, adaptiveClipping: adaptive } = privacy;
+  const { doubled, ...analysis } = chooseAnalysis(world, method, privacy.level);
+  const hasServer = method.kind === "synchronous" || method.kind === "asynchronous";
+  const rounding = (hasServer && analysis.at === "server" && secureSumOf(world, method)?.roundingNorm) || 0;
+  // Over the clip norm and the largest weight, as the noise is. A clipped client's bit is centred: ±1/2.
+  const sensitivity = (doubled ? 2 : 1) * (1 + rounding / (clipNorm * maxWeight));
+  if (adaptive) adaptive.countNoise ??= analysis.cohort / 20;
+  const countShare = adaptive ? (doubled ? 1 : 0.5) / (adaptive.countNoise ?? 0) : 0;
+  const accounted = (noise: number): number =>
+    adaptive ? 1 / Math.sqrt((sensitivity / noise) * (sensitivity / noise) + countShare * countShare) : noise / sensitivity;
+  if (epsilon === undefined)
+    return { ...analysis, accountedNoise: accounted(privacy.noiseMultiplier ?? 0), allowedTurns: Infinity };
+
+  const { maxParticipations } = settings.algorithm as Partial<AsynchronousOptions>;
+  const turns = (method.kind === "asynchronous" ? maxParticipations : undefined) ?? Math.max(settings.rounds, 1);
+  const exposures = turnExposures(world, analysis);
+  privacy.noiseMultiplier ??= calibrate();
+  function calibrate(): number {
+    let needed = 0;
+    for (const exposure of repeated(exposures, turns).sort((a, b) => b.samplingRate - a.samplingRate)) {
+      if (needed > 0 && epsilonAfter([exposure], needed, privacy) <= (epsilon ?? 0)) continue;
+      try {
+        needed = noiseFor(exposure, epsilon ?? 0, privacy.delta, privacy.accountant);
+      } catch (error) {
+        throw error instanceof InputError ? new InputError(`privacy.epsilon: ${messageOf(error)}`) : error;
+      }
+    }
+    const left = 1 / (needed * needed) - countShare * countShare;
+    if (left > 0) return roundUp(sensitivity / Math.sqrt(left), (noise) => accounted(noise) >= needed);
+    throw new InputError(
+      `privacy.adaptiveClipping.countNoise: at ${adaptive?.countNoise}, the count alone spends more than epsilon ${epsilon}. Give at least ${doubled ? 2 * needed : needed}.`,
+    );
+  }
+
+  const accountedNoise = accounted(privacy.noiseMultiplier);
+  const spent = (count: number): number => epsilonAfter(repeated(exposures, count), accountedNoise, privacy);
+  const fewest = method.kind === "asynchronous" ? turns : 1;
+  if (!(spent(fewest) <= epsilon)) {
+    throw new InputError(
+      `privacy.epsilon: ${fewest === 1 ? "one turn" : `maxParticipations turns`} at this noise would spend ${spent(fewest).toPrecision(3)}, more than ${epsilon}. Remove noiseMultiplier to have it chosen, or raise it.`,
+    );
+  }
+  // A fast node of an asynchronous graph takes more turns than there are rounds, so its limit must not follow them.
+  const most = method.kind === "pairwise" ? 2 ** 24 : turns + 1;
+  let [low, high] = spent(turns) <= epsilon ? [turns, turns + 1] : [fewest, turns];
+  for (; high < most && spent(high) <= epsilon; high *= 2) low = high;
+  while (high - low > 1) {
+    const middle = Math.floor((low + high) / 2);
+    if (spent(middle) <= epsilon) low = middle;
+    else high = middle;
+  }
+  return { ...analysis, accountedNoise, allowedTurns: low };
+}

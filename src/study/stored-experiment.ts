@@ -1,0 +1,27 @@
+/** An experiment as a run folder keeps it. */
+import { dirname, relative, sep } from "node:path";
+import { stringify } from "yaml";
+import type { World } from "../experiment/world";
+import { withoutPluginKeys } from "../shared/registry";
+
+/** Where each plug-in file goes in the folder, so that their imports of each other still work. */
+export function pluginCopies({ plugins }: World): { name: string; source: string }[] {
+  const files = plugins?.files ?? [];
+  let root = files.length > 0 ? dirname(files[0].path) : "";
+  while (files.some(({ path }) => relative(root, path).startsWith(`..${sep}`))) root = dirname(root);
+  return files.map(({ path, source }) => ({ name: `plugins/${relative(root, path).replaceAll(sep, "/")}`, source }));
+}
+
+/** The text of experiment.yaml. Arrays given in place of files stay with the program that gave them. */
+export function experimentText(world: World): string {
+  const { settings, plugins } = world;
+  const { data } = settings;
+  const copies = pluginCopies(world);
+  const stored = {
+    ...settings,
+    $schema: undefined,
+    plugins: plugins?.entries.map((entry) => `./${copies[entry].name}`),
+    data: data?.source.type === ("arrays" as string) ? { ...data, source: "arrays" } : data,
+  };
+  return stringify(withoutPluginKeys(stored), { aliasDuplicateObjects: false });
+}

@@ -1,0 +1,62 @@
+/** A node's local turn, and the stages that act on its step. */
+import { stepsInTurn } from "../algorithms/local";
+import { clip } from "../algorithms/stages/clip";
+import { receiveStages } from "../algorithms/stages/define";
+import { parameterCount, parameterSpans } from "../experiment/messages";
+import { clientSize, type World } from "../experiment/world";
+import { part } from "../shared/layout";
+import { addGaussian } from "../shared/noise";
+import type { Divergence, NodeTurn, Trained } from "../shared/protocol";
+import { stream } from "../shared/random";
+import { createVector } from "../shared/slabs";
+import { allFinite, combine, copy, type Vector } from "../shared/vectors";
+import { createAlteration } from "./stages";
+import type { Trainer } from "./trainer";
+
+/** Returns the turn's mean loss. */
+export type NodeTrainer = (turn: NodeTurn) => number;
+
+export function createNodeTrainer(world: World, trainer: Trainer): NodeTrainer {
+  const { layout, settings, privacy: plan } = world;
+  const { seed, stages = [] } = settings;
+  const privacy = plan?.at === "node" ? settings.privacy : undefined;
+  const [alter, tensors] = [createAlteration(world), parameterSpans(layout)];
+  const delta = createVector(layout.dtype, parameterCount(layout));
+  const parameters = (model: Vector): Vector => part(model, layout.trainableStart, layout.sharedEnd);
+
+  function applyStages({ node, turn, round, start, end, stageState }: NodeTurn): void {
+    combine(delta, [1, -1], [parameters(start), parameters(end)]);
+    alter?.(delta, { client: node, turn, round, state: stageState });
+    if (privacy !== undefined) {
+      clip(delta, privacy.clipNorm);
+      addGaussian(delta, (privacy.noiseMultiplier ?? 0) * privacy.clipNorm, stream(seed, "node noise", node, turn));
+      end.set(start.subarray(0, layout.trainableStart));
+    }
+    receiveStages(stages, { round, values: delta, tensors }, (i) => stream(seed, "stage receiver", i, node, turn));
+    combine(parameters(end), [1, -1], [parameters(start), delta]);
+  }
+
+  return (own) => {
+    const { node: client, turn, round, start, end, optimizerSlots, optimizerSteps } = own;
+    const local = trainer.localOf(client);
+    const steps = stepsInTurn(local, clientSize(world, client));
+    const work = { client, turn, steps, continues: true, round, start, end, optimizerSlots, optimizerSteps };
+    const { loss } = trainer.train(work, local);
+    if (alter !== undefined || privacy !== undefined) applyStages(own);
+    // Only a node that runs at its own pace can outrun its budget. It still averages, but adds nothing of its own.
+    if (plan !== undefined && turn > plan.allowedTurns) copy(end, start);
+    return loss;
+  };
+}
+
+export function divergenceOf(client: number, loss: number, model: Vector): Divergence | undefined {
+  if (!Number.isFinite(loss)) return { client, what: "loss" };
+  return allFinite(model) ? undefined : { client, what: "model" };
+}
+
+/** Trains nodes whose vectors come with the task. */
+export function trainNodes(train: NodeTrainer, turns: readonly NodeTurn[]): Trained {
+  const losses = Float64Array.from(turns, train);
+  const divergence = turns.map(({ node, end }, i) => divergenceOf(node, losses[i], end)).find(Boolean);
+  return { losses, divergence };
+}

@@ -1,0 +1,41 @@
+/** The gradient of DP-SGD (Abadi et al., 2016): a Poisson sample of the rows, each clipped, summed and noised. */
+import { batchRows, type Local } from "../algorithms/local";
+import { clipFactor } from "../algorithms/stages/clip";
+import { rowsOf } from "../data";
+import type { World } from "../experiment/world";
+import type { Batch, Engine } from "../models/engine";
+import { part } from "../shared/layout";
+import { log } from "../shared/math";
+import { addGaussian } from "../shared/noise";
+import { exponential, stream } from "../shared/random";
+import { createVector } from "../shared/slabs";
+import { combine, dot, type Vector } from "../shared/vectors";
+
+/** Overwrites `g`, which spans the trainable tensors, and returns the mean loss of the sample. It draws its own rows. */
+export type PrivateGradient = (engine: Engine, model: Vector, batch: Batch, local: Local, g: Vector) => number;
+
+export function createPrivateGradient({ problem, layout, settings }: World): PrivateGradient | undefined {
+  const { privacy, seed } = settings;
+  if (privacy?.level !== "example" || problem.type !== "data") return undefined;
+  const { clipNorm, noiseMultiplier = 0 } = privacy;
+  const whole = createVector(layout.dtype, layout.size);
+  const single = part(whole, layout.trainableStart, layout.trainableEnd);
+
+  return (engine, model, { client, turn, step }, local, g) => {
+    const rows = rowsOf(problem.partition, client);
+    const expected = batchRows(local, rows.length);
+    const random = stream(seed, "private batch", client, turn, step);
+    const hazard = -log(1 - expected / rows.length);
+    const gap = (): number => Math.floor(exponential(random) / hazard);
+    const lossAt = (at: number): Batch => ({ rows: rows.subarray(at, at + 1), client, turn, step: step * rows.length + at });
+    let [loss, drawn] = [0, 0];
+    g.fill(0);
+    for (let at = gap(); at < rows.length; at += 1 + gap(), drawn++) {
+      loss += engine.lossAndGradient(model, lossAt(at), whole);
+      combine(g, [1, clipFactor(dot(single, single), clipNorm) / expected], [g, single]);
+    }
+    addGaussian(g, (noiseMultiplier * clipNorm) / expected, stream(seed, "private noise", client, turn, step));
+    // An empty sample still takes its noisy step, and one row stands in for its loss.
+    return drawn > 0 ? loss / drawn : engine.loss(model, lossAt(step % rows.length));
+  };
+}
