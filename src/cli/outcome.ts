@@ -32,16 +32,21 @@ function describe({ metrics, summary, audits }: RunResult, out: string): string 
   });
   if (summary.privacy !== undefined) {
     const { level, delta, noiseMultiplier, accountant, analysis } = summary.privacy;
-    const spent = last.epsilon === undefined ? "no epsilon" : `epsilon ${last.epsilon.toPrecision(3)} at delta ${delta}`;
+    const spent =
+      last.epsilon === undefined ? "no epsilon" : `epsilon ${last.epsilon.toPrecision(3)} at delta ${delta}`;
     rows.push([`Privacy of each ${level}`, `${spent} (noise multiplier ${noiseMultiplier}, ${accountant} accountant)`]);
     rows.push(["Analysis", analysis]);
   }
   for (const { round, epsilonLower, theoreticalEpsilon } of audits) {
     const theory = theoreticalEpsilon?.toPrecision(3) ?? "unbounded";
-    rows.push([`Audit of round ${round}`, `one round's epsilon is at least ${epsilonLower.toPrecision(3)}; in theory ${theory}`]);
+    rows.push([
+      `Audit of round ${round}`,
+      `one round's epsilon is at least ${epsilonLower.toPrecision(3)}; in theory ${theory}`,
+    ]);
   }
   for (const metric of ["clampedValues", "wrappedSums"] as const) {
-    if (last[metric]) rows.push([metric === "wrappedSums" ? "Secure sums that wrapped" : "Values clamped", whole(last[metric])]);
+    if (last[metric])
+      rows.push([metric === "wrappedSums" ? "Secure sums that wrapped" : "Values clamped", whole(last[metric])]);
   }
   for (const [name, value] of Object.entries(last)) {
     if (!isBuiltInMetric(name)) rows.push([name, metricValue(name, value as number)]);

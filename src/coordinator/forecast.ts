@@ -33,7 +33,14 @@ export function costOfRound(world: World): number | undefined {
   const devices = present.map((node) => deviceOf(world.devices, node));
   const traffic =
     method.kind === "neighbors"
-      ? neighborTraffic(world, method, devices, new Int32Array(clients).fill(1), 1, neighborMessageBytes(world, method)(1))
+      ? neighborTraffic(
+          world,
+          method,
+          devices,
+          new Int32Array(clients).fill(1),
+          1,
+          neighborMessageBytes(world, method)(1),
+        )
       : noTraffic(clients);
   if (method.kind === "groups") {
     const perfect = { ...world, faults: { ...world.faults, messageLoss: 0 } };
@@ -78,6 +85,8 @@ export function memoryOfRun(world: World, workers = availableParallelism()): num
   const versions = arrivals ? Math.min(inFlight, 3 * Math.ceil(inFlight / turns)) : 0;
   const state = clientStateOffsets(world, method).end * bytesPerValue(layout.dtype);
   const kept = Math.min(Math.min(clients, turns * settings.rounds) * state, DEFAULT_STATE_BYTES);
-  const collects = (settings.algorithm as SynchronousOptions).aggregator.type !== "mean" || settings.attack?.type === "little-is-enough";
+  const collects =
+    (settings.algorithm as SynchronousOptions).aggregator.type !== "mean" ||
+    settings.attack?.type === "little-is-enough";
   return common + (collects ? turns : 0) * model + versions * model + inFlight * TURN_BYTES + kept + turns * state;
 }

@@ -40,9 +40,11 @@ export function createLedger({ world, book }: LoopContext): Ledger | undefined {
             addExposure(state.exposures, exampleExposure(localOf(client), clientSize(world, client), taken));
         }
       }
-      if (plan.at !== "example") addExposure(state.exposures, { samplingRate: plan.samplingRate, steps: state.mostTurns });
+      if (plan.at !== "example")
+        addExposure(state.exposures, { samplingRate: plan.samplingRate, steps: state.mostTurns });
     },
-    epsilon: () => (plan.accountedNoise > 0 ? epsilonAfter(state.exposures.values(), plan.accountedNoise, privacy) : undefined),
+    epsilon: () =>
+      plan.accountedNoise > 0 ? epsilonAfter(state.exposures.values(), plan.accountedNoise, privacy) : undefined,
     // Asynchronous clients and nodes are capped one by one, and the others go on.
     isSpent: () => kind !== "asynchronous" && kind !== "pairwise" && state.mostTurns >= plan.allowedTurns,
   };

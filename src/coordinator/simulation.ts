@@ -69,9 +69,11 @@ async function begin(context: LoopContext, close: () => Promise<void>): Promise<
     if (rows.at(-1)?.round === round) return;
     await loop.settle();
     const models = loop.models(round);
-    const measures = Object.entries({ ...latest.measures, ...(await evaluate(training, world, models, round)), epsilon: ledger?.epsilon() }).filter(
-      ([, value]) => value !== undefined,
-    );
+    const measures = Object.entries({
+      ...latest.measures,
+      ...(await evaluate(training, world, models, round)),
+      epsilon: ledger?.epsilon(),
+    }).filter(([, value]) => value !== undefined);
     const broken = measures.find(([, value]) => !Number.isFinite(value));
     if (broken)
       throw new DivergedError(`Diverged in round ${round}: ${broken[0]} is not finite. Try a lower learning rate.`);

@@ -4,7 +4,8 @@ import type { World } from "../experiment/world";
 import { InputError, suggest } from "../shared/errors";
 import type { Totals } from "./loop";
 
-export type StopReason = "rounds" | "passes" | "simulatedSeconds" | "bytes" | "target" | "patience" | "epsilon" | "clients";
+export type StopReason =
+  "rounds" | "passes" | "simulatedSeconds" | "bytes" | "target" | "patience" | "epsilon" | "clients";
 
 export interface Best {
   metric: string;
@@ -37,7 +38,9 @@ const OF_ROUNDS: readonly string[] = MEASURES.slice(MEASURES.indexOf("participan
  * returns the one that picks the best model.
  */
 export function watchedMetric({ settings: { evaluate, stop } }: World, first: MetricsRow, row: MetricsRow): string {
-  const known = Object.keys({ ...first, ...row }).filter((key) => valueOf(first, key) !== undefined || valueOf(row, key) !== undefined);
+  const known = Object.keys({ ...first, ...row }).filter(
+    (key) => valueOf(first, key) !== undefined || valueOf(row, key) !== undefined,
+  );
   // A ratio of gradients can lack a value in one round and have it in the next.
   const mayCome = (metric: string): boolean =>
     OF_ROUNDS.includes(metric) && (row.trainLoss === undefined || evaluate.diversity !== undefined);

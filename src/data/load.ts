@@ -20,11 +20,7 @@ export interface LoadedData extends Omit<SourceData, "owners"> {
   validation: Int32Array;
 }
 
-export async function loadData(
-  spec: DataSpec,
-  clients: number | undefined,
-  context: LoadContext,
-): Promise<LoadedData> {
+export async function loadData(spec: DataSpec, clients: number | undefined, context: LoadContext): Promise<LoadedData> {
   context.signal?.throwIfAborted();
   const source = lookUp<SourceDefinition>("data source", sources, spec.source);
   const { dataset, owners, ...names } = await readSource(source, spec.source, spec.task, context);

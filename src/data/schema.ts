@@ -57,10 +57,10 @@ function namesClients(source: { type: string; train?: unknown; client?: unknown 
 }
 
 export const dataSchema = options(shape).transform(({ source, task, partition, ...rest }) => ({
-    source,
-    task,
-    partition: partition ?? (namesClients(source) ? { type: "natural" as const } : { type: "iid" as const }),
-    ...rest,
-  }));
+  source,
+  task,
+  partition: partition ?? (namesClients(source) ? { type: "natural" as const } : { type: "iid" as const }),
+  ...rest,
+}));
 
 export type DataSpec = z.output<typeof dataSchema>;

@@ -10,8 +10,6 @@ import { refuse } from "../shared/errors";
 import { clientStateOffsets } from "./messages";
 import { isFederated, reportsPerStep, type World } from "./world";
 
-export { isFederated };
-
 function settingOf({ settings, clients, faulty, faults, topology }: World, context: LoadContext): Setting {
   return {
     clients,
@@ -56,7 +54,9 @@ export function checkWorld(world: World, method: Method, context: LoadContext): 
     context.warn("stop.simulatedSeconds has no effect, because nothing takes time. Set devices.secondsPerExample.");
   }
   if (!world.devices.alwaysAvailable && !world.devices.timed && method.kind !== "asynchronous") {
-    context.warn("Nothing takes time, so only the clients that are on at the start ever train. Set devices.secondsPerExample.");
+    context.warn(
+      "Nothing takes time, so only the clients that are on at the start ever train. Set devices.secondsPerExample.",
+    );
   }
 }
 
@@ -149,7 +149,8 @@ function checkDecentralized(
   context: LoadContext,
 ): void {
   const { layout, settings } = world;
-  const reason = method.kind === "pairwise" ? undefined : method.refuse?.(settings.algorithm, settingOf(world, context));
+  const reason =
+    method.kind === "pairwise" ? undefined : method.refuse?.(settings.algorithm, settingOf(world, context));
   if (reason !== undefined) refuse("algorithm", reason);
   const averages = method.kind !== "pairwise" && byOptions(method.averages, settings.algorithm, false);
   // Frozen weights never take a step, so only statistics can be pushed out of range.

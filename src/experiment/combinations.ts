@@ -46,7 +46,11 @@ export const CONFLICTS: [feature: Stage, others: Name[], reason: string][] = [
     ["group averaging", "pairwise averaging"],
     "an exact mean adds messages on their way, and compressed ones cannot be added. Use fedavg with all clients, or choco.",
   ],
-  ["compression down", SERVERLESS, "without a server nothing goes down. `compression.up` covers messages between nodes."],
+  [
+    "compression down",
+    SERVERLESS,
+    "without a server nothing goes down. `compression.up` covers messages between nodes.",
+  ],
   ["secure aggregation", SERVERLESS, "masks cancel only in a server's sum. Use fedavg or fedbuff."],
   [
     "adaptive clipping",
@@ -78,15 +82,20 @@ export const CONFLICTS: [feature: Stage, others: Name[], reason: string][] = [
     ["secure aggregation", "client-level privacy"],
     "its attackers read the honest updates, which these are meant to hide. Use sign-flip or label-flip.",
   ],
-  ["a little is enough", ["pairwise averaging"], "no round of honest updates exists to copy. Use sign-flip or label-flip."],
+  [
+    "a little is enough",
+    ["pairwise averaging"],
+    "no round of honest updates exists to copy. Use sign-flip or label-flip.",
+  ],
 ];
 
 export function checkCombinations(settings: Settings, method: Method): void {
   const features: Record<Name, Feature> = { ...LOOPS, ...STAGES };
   for (const [name, others, reason] of CONFLICTS) {
-    const other = features[name].isOn(settings, method) && others.find((o) => features[o].isOn(settings, method));
-    if (!other) continue;
-    const rival = other in LOOPS ? method.name : (other as string);
+    const isOn = (feature: Name): unknown => features[feature].isOn(settings, method);
+    const other = isOn(name) ? others.find(isOn) : undefined;
+    if (other === undefined) continue;
+    const rival = other in LOOPS ? method.name : other;
     throw new InputError(`${features[name].key}: ${name} does not go with ${rival}: ${reason}`);
   }
 }

@@ -31,7 +31,12 @@ export function strandCodec(world: World, strand: number): { codec: Codec; from:
   const from = Math.abs(halved(layout.trainableStart));
   const spans = parameterSpans(layout).map(({ name, shape, offset, size }) => {
     const [start, end] = [offset, offset + size].map((at) => halved(layout.trainableStart + at) - from);
-    return { name, shape: shape.length > 1 ? [1, end - start] : [end - start], offset: Math.abs(start), size: end - start };
+    return {
+      name,
+      shape: shape.length > 1 ? [1, end - start] : [end - start],
+      offset: Math.abs(start),
+      size: end - start,
+    };
   });
   return { codec: createCodec(spec, spans, layout.dtype), from };
 }
@@ -49,7 +54,13 @@ export function secureSumOf({ settings, layout }: World, { uploads = [] }: Feder
 }
 
 /** The parts of a message of `vectors` vectors with `width` parameters each, after `buffers` values that stay exact. */
-export function partsOf(layout: Layout, buffers: number, width: number, vectors: number, compressed?: number[]): number[] {
+export function partsOf(
+  layout: Layout,
+  buffers: number,
+  width: number,
+  vectors: number,
+  compressed?: number[],
+): number[] {
   const value = bytesPerValue(layout.dtype);
   const each = (i: number): number[] => {
     const exact = i === 0 ? buffers * value : 0;

@@ -53,7 +53,10 @@ export function epsilonAfter(exposures: Iterable<Exposure>, noiseMultiplier: num
 const MOST_CALIBRATED = 10_000_000;
 
 /** One turn's exposures, over all clients. */
-export function turnExposures(world: World, { at, samplingRate }: Pick<PrivacyPlan, "at" | "samplingRate">): Exposure[] {
+export function turnExposures(
+  world: World,
+  { at, samplingRate }: Pick<PrivacyPlan, "at" | "samplingRate">,
+): Exposure[] {
   if (at !== "example") return [{ samplingRate, steps: 1 }];
   if (world.clients > MOST_CALIBRATED) {
     throw new InputError(
@@ -82,7 +85,8 @@ function chooseAnalysis(world: World, method: Method, level: PrivacySettings["le
   const plain = { samplingRate: 1, cohort: 1, doubled: true };
   const unamplified = "no amplification by sampling, and twice the sensitivity";
   if (level === "example") {
-    const analysis = "DP-SGD on Poisson-sampled batches, composed over each client's turns; epsilon is the worst client's";
+    const analysis =
+      "DP-SGD on Poisson-sampled batches, composed over each client's turns; epsilon is the worst client's";
     return { ...plain, at: "example", doubled: false, analysis };
   }
   if (method.kind === "asynchronous") {
@@ -90,15 +94,26 @@ function chooseAnalysis(world: World, method: Method, level: PrivacySettings["le
     return { ...plain, at: "server", cohort, analysis: `composed over maxParticipations, with ${unamplified}` };
   }
   if (method.kind !== "synchronous")
-    return { ...plain, at: "node", analysis: `each node noises its own step; composed over its turns, with ${unamplified}` };
+    return {
+      ...plain,
+      at: "node",
+      analysis: `each node noises its own step; composed over its turns, with ${unamplified}`,
+    };
   const { cohort = 1, selection } = world.settings.algorithm as SynchronousOptions;
   if (selection.type === "poisson" && !clientsInterfere(world)) {
     const analysis = "amplified by Poisson sampling, composed over the rounds";
     return { at: "server", cohort, samplingRate: cohort / world.clients, doubled: false, analysis };
   }
   const cause =
-    selection.type === "poisson" ? "one client's timing can displace others" : `${selection.type} selection fills a cohort`;
-  return { ...plain, at: "server", cohort, analysis: `composed over the rounds, with ${unamplified}, because ${cause}` };
+    selection.type === "poisson"
+      ? "one client's timing can displace others"
+      : `${selection.type} selection fills a cohort`;
+  return {
+    ...plain,
+    at: "server",
+    cohort,
+    analysis: `composed over the rounds, with ${unamplified}, because ${cause}`,
+  };
 }
 
 /** The least number of four significant digits, from about `guess` up, that passes. */
@@ -120,7 +135,9 @@ export function planPrivacy(world: World, method: Method, privacy: PrivacySettin
   if (adaptive) adaptive.countNoise ??= analysis.cohort / 20;
   const countShare = adaptive ? (doubled ? 1 : 0.5) / (adaptive.countNoise ?? 0) : 0;
   const accounted = (noise: number): number =>
-    adaptive ? 1 / Math.sqrt((sensitivity / noise) * (sensitivity / noise) + countShare * countShare) : noise / sensitivity;
+    adaptive
+      ? 1 / Math.sqrt((sensitivity / noise) * (sensitivity / noise) + countShare * countShare)
+      : noise / sensitivity;
   if (epsilon === undefined)
     return { ...analysis, accountedNoise: accounted(privacy.noiseMultiplier ?? 0), allowedTurns: Infinity };
 

@@ -139,7 +139,11 @@ const explain: z.core.$ZodErrorMap = (issue) => {
   return undefined;
 };
 
-export function parseSource<Schema extends z.ZodType>(schema: Schema, source: Source, pluginKey?: string): z.output<Schema> {
+export function parseSource<Schema extends z.ZodType>(
+  schema: Schema,
+  source: Source,
+  pluginKey?: string,
+): z.output<Schema> {
   const check = (): { data?: z.output<Schema>; found?: z.core.$ZodIssue[] } => {
     const { data, error } = schema.safeParse(source.value, { error: explain });
     return { data, found: error?.issues };
@@ -147,9 +151,7 @@ export function parseSource<Schema extends z.ZodType>(schema: Schema, source: So
   const { data, found } = withBaseDirectory(source.directory, check, pluginKey);
   if (found === undefined) return data as z.output<Schema>;
   // A misspelt key explains the missing one, so it goes first.
-  const issues = found.toSorted(
-    (a, b) => +(b.code === "unrecognized_keys") - +(a.code === "unrecognized_keys"),
-  );
+  const issues = found.toSorted((a, b) => +(b.code === "unrecognized_keys") - +(a.code === "unrecognized_keys"));
   const lines = issues.slice(0, 10).map((issue) => {
     const path = issue.code === "invalid_union" && issue.path.at(-1) === "type" ? issue.path.slice(0, -1) : issue.path;
     const key = path

@@ -31,20 +31,39 @@ function checkCompression(world: World, method: Method): void {
   if (up?.sparsifies && !method.message?.differences)
     refuse("compression.up", `${method.name} sends models, and ${wholeModels}. Use choco, or half or quantize.`);
   const spec = compression.up;
-  if (world.topology?.strands === 2 && (spec?.type === "product-quantize" || (spec && "per" in spec && spec.per === "channel")))
-    refuse("compression.up", "a double tree splits every channel and block in two. Use binary-tree, or quantize per tensor.");
+  if (
+    world.topology?.strands === 2 &&
+    (spec?.type === "product-quantize" || (spec && "per" in spec && spec.per === "channel"))
+  )
+    refuse(
+      "compression.up",
+      "a double tree splits every channel and block in two. Use binary-tree, or quantize per tensor.",
+    );
 }
 
-function checkCentralPrivacy(world: World, method: Extract<Method, { kind: "synchronous" | "asynchronous" }>, privacy: PrivacySettings): void {
+function checkCentralPrivacy(
+  world: World,
+  method: Extract<Method, { kind: "synchronous" | "asynchronous" }>,
+  privacy: PrivacySettings,
+): void {
   const { weighting, aggregator, staleness } = world.settings.algorithm as ServerOptions;
   if (method.uploads?.length)
-    refuse("privacy", `${method.name} also sends ${method.uploads.join(", ")}, which no noise covers. Use fedavg, or level: example.`);
+    refuse(
+      "privacy",
+      `${method.name} also sends ${method.uploads.join(", ")}, which no noise covers. Use fedavg, or level: example.`,
+    );
   if (aggregator?.type !== "mean")
-    refuse("algorithm.aggregator", "the noise is scaled to a sum, and one client can move a robust rule further. Use mean, or level: example.");
+    refuse(
+      "algorithm.aggregator",
+      "the noise is scaled to a sum, and one client can move a robust rule further. Use mean, or level: example.",
+    );
   if (weighting !== "uniform" && method.weighsInStep)
     refuse("algorithm.weighting", `${method.name} applies a weight after the noise, so privacy needs uniform.`);
   if (weighting !== "uniform" && !(privacy.maxWeight && privacy.meanWeight))
-    refuse("algorithm.weighting", `${weighting} weights are unbounded. Use uniform, or give privacy.maxWeight and privacy.meanWeight.`);
+    refuse(
+      "algorithm.weighting",
+      `${weighting} weights are unbounded. Use uniform, or give privacy.maxWeight and privacy.meanWeight.`,
+    );
   if (staleness?.type === "threshold" && staleness.after > 1)
     refuse("algorithm.staleness.after", "a factor above 1 would undo the clipping. Give 1 at most.");
   if (method.kind === "asynchronous" && reportsPerStep(world) === undefined)
@@ -58,16 +77,25 @@ function checkPrivacy(world: World, method: Method, privacy: PrivacySettings): v
   // Frozen weights are buffers too, but they never change.
   const statistic = layout.tensors.find((t) => !t.trainable && (byExample || !t.personal) && /mean|var/.test(t.name));
   if (statistic)
-    refuse("privacy", `batch norm's ${statistic.name} ${byExample ? "mixes the examples of a batch" : "would be shared without noise"}. Use group norm.`);
+    refuse(
+      "privacy",
+      `batch norm's ${statistic.name} ${byExample ? "mixes the examples of a batch" : "would be shared without noise"}. Use group norm.`,
+    );
   if (method.kind === "synchronous" && selection !== undefined) {
     if (ruleOf(selection).looksAtData)
-      refuse("algorithm.selection", `${selection.type} looks at clients' data without noise. Use poisson under privacy.`);
+      refuse(
+        "algorithm.selection",
+        `${selection.type} looks at clients' data without noise. Use poisson under privacy.`,
+      );
     if (selection.type === "uniform" && selection.replacement)
       refuse("algorithm.selection", "a client drawn twice counts twice. Draw without replacement under privacy.");
   }
   const weighted = !byExample && isFederated(method) && weighting !== "uniform";
   if (!weighted && (privacy.maxWeight ?? privacy.meanWeight) !== undefined)
-    refuse("privacy", "maxWeight and meanWeight bound a server's weights under client-level privacy. Set algorithm.weighting, or remove them.");
+    refuse(
+      "privacy",
+      "maxWeight and meanWeight bound a server's weights under client-level privacy. Set algorithm.weighting, or remove them.",
+    );
   if (!byExample) return isFederated(method) ? checkCentralPrivacy(world, method, privacy) : undefined;
   if (problem.type === "objective") refuse("privacy.level", "an objective has no examples. Use level: client.");
   if (allLocals(settings.local).some(({ lrRule }) => lrRule.type !== "fixed"))
@@ -92,10 +120,14 @@ function checkSecureSum(world: World, method: FederatedMethod, context: LoadCont
     const found = `${Math.floor(most)} clipped updates can sum to ${largest.toPrecision(3)}, and the sum wraps beyond ${secure.largestSum.toPrecision(3)}`;
     refuse("secureAggregation", `${found}, which breaks the privacy analysis. ${fix}`);
   }
-  const sampled = Array.from({ length: Math.min(world.clients, 100) }, (_, c) => weightOf(weighting, clientSize(world, c)));
+  const sampled = Array.from({ length: Math.min(world.clients, 100) }, (_, c) =>
+    weightOf(weighting, clientSize(world, c)),
+  );
   const room = (secure.largestSum * sampled.length) / (cohort * sampled.reduce((a, b) => a + b));
   if (room < 1)
-    context.warn(`The secure sum of this cohort overflows if an entry of the mean delta exceeds about ${room.toPrecision(2)}. ${fix}`);
+    context.warn(
+      `The secure sum of this cohort overflows if an entry of the mean delta exceeds about ${room.toPrecision(2)}. ${fix}`,
+    );
 }
 
 function checkAttack({ settings: { attack, seed }, clients, problem }: World, context: LoadContext): void {
@@ -115,9 +147,13 @@ function checkAggregator(world: World, context: LoadContext): void {
   const { aggregator, weighting = "uniform" } = world.settings.algorithm as ServerOptions;
   if (aggregator === undefined || aggregator.type === "mean") return;
   if (weighting !== "uniform")
-    refuse("algorithm.weighting", `${aggregator.type} gives every report one vote, since an attacker can claim any size. Use uniform.`);
+    refuse(
+      "algorithm.weighting",
+      `${aggregator.type} gives every report one vote, since an attacker can claim any size. Use uniform.`,
+    );
   const [reports, needed] = [reportsPerStep(world) ?? Infinity, fewestVectors(aggregator)];
-  if (reports < needed) context.warn(`${aggregator.type} needs ${needed} reports to be robust, and a step has ${reports}.`);
+  if (reports < needed)
+    context.warn(`${aggregator.type} needs ${needed} reports to be robust, and a step has ${reports}.`);
 }
 
 export function checkStages(world: World, method: Method, context: LoadContext): void {

@@ -168,8 +168,10 @@ export type Task =
 
 /** The vectors that a task writes, which an executor without shared memory must bring back. */
 export function writesOf(task: Task): Vector[] {
-  if (task.kind === "turns") return [task.sum, ...task.statesAfter, ...task.collected, ...(task.masks ? [task.masks.total] : [])];
-  if (task.kind === "train") return task.turns.flatMap((turn) => [turn.end, turn.optimizerSlots, turn.optimizerSteps, turn.stageState]);
+  if (task.kind === "turns")
+    return [task.sum, ...task.statesAfter, ...task.collected, ...(task.masks ? [task.masks.total] : [])];
+  if (task.kind === "train")
+    return task.turns.flatMap((turn) => [turn.end, turn.optimizerSlots, turn.optimizerSteps, turn.stageState]);
   return task.kind === "gradients" ? [task.sum] : [];
 }
 

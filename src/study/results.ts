@@ -101,4 +101,3 @@ export async function finish(
     );
   return { status, digest: summary.digest, metrics: simulation.progress.rows, model, audits, summary };
 }
-

@@ -31,7 +31,11 @@ function checkUnchanged(directory: string, { settings, plugins }: World, summary
     (stored.data as Mapping | undefined)?.source === "arrays"
       ? { ...stored, data: { ...(stored.data as Mapping), source: settings.data?.source } }
       : stored;
-  const before = parseSource(experimentSchema, { value, directory: resolve(directory), locate: () => `${directory}: ` }, plugins?.key);
+  const before = parseSource(
+    experimentSchema,
+    { value, directory: resolve(directory), locate: () => `${directory}: ` },
+    plugins?.key,
+  );
   const changes = settingDifferences(before, settings).filter(({ key }) => !MAY_CHANGE.test(key));
   if (changes.length > 0) {
     throw new InputError(

@@ -77,19 +77,28 @@ function sceneKeeper({ world, output }: Session, round: number): SceneKeeper {
   return {
     record(at, turns) {
       if (!records || timeline.length >= TIMELINE_TURNS) return;
-      for (const { client, rows, loss, start, end, bytes, outcome } of turns().slice(0, TIMELINE_TURNS - timeline.length))
+      for (const { client, rows, loss, start, end, bytes, outcome } of turns().slice(
+        0,
+        TIMELINE_TURNS - timeline.length,
+      ))
         timeline.push({ round: at, client, rows, loss, start, end, bytes, outcome });
       isSaved = false;
     },
     save() {
-      if (!isSaved) output?.folder.write(FILES.scene, JSON.stringify({ ...sceneOf(world), ...(records && { timeline }) }));
+      if (!isSaved)
+        output?.folder.write(FILES.scene, JSON.stringify({ ...sceneOf(world), ...(records && { timeline }) }));
       isSaved = true;
     },
   };
 }
 
 /** Runs rounds until the run stops or is interrupted. Returns whether it stopped. */
-async function runRounds(session: Session, simulation: Simulation, report: () => void, scene: SceneKeeper): Promise<boolean> {
+async function runRounds(
+  session: Session,
+  simulation: Simulation,
+  report: () => void,
+  scene: SceneKeeper,
+): Promise<boolean> {
   const { world, observer, signal, output } = session;
   const { save, checkpoint } = world.settings;
   const { progress } = simulation;
@@ -149,7 +158,8 @@ async function attempt(session: Session, simulation: Simulation, told: { round: 
   };
   try {
     report();
-    if (!(await runRounds(session, simulation, report, scene))) return await end("interrupted", simulation.workforce.spent?.());
+    if (!(await runRounds(session, simulation, report, scene)))
+      return await end("interrupted", simulation.workforce.spent?.());
     await simulation.conclude();
     report();
   } catch (error) {

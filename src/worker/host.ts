@@ -47,7 +47,13 @@ function auditOf(world: World, engine: Engine, trainer: Trainer, task: AuditTask
   const { privacy } = world.settings;
   invariant(privacy && world.privacy, "privacy settings to audit");
   const { noiseMultiplier = 0, delta, accountant } = privacy;
-  return runAudit(world, engine, trainer, { ...task, noiseMultiplier, delta, accountant, cohort: world.privacy.cohort });
+  return runAudit(world, engine, trainer, {
+    ...task,
+    noiseMultiplier,
+    delta,
+    accountant,
+    cohort: world.privacy.cohort,
+  });
 }
 
 function needed<T>(part: T | undefined, task: Task): T {

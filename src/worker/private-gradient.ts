@@ -27,7 +27,12 @@ export function createPrivateGradient({ problem, layout, settings }: World): Pri
     const random = stream(seed, "private batch", client, turn, step);
     const hazard = -log(1 - expected / rows.length);
     const gap = (): number => Math.floor(exponential(random) / hazard);
-    const lossAt = (at: number): Batch => ({ rows: rows.subarray(at, at + 1), client, turn, step: step * rows.length + at });
+    const lossAt = (at: number): Batch => ({
+      rows: rows.subarray(at, at + 1),
+      client,
+      turn,
+      step: step * rows.length + at,
+    });
     let [loss, drawn] = [0, 0];
     g.fill(0);
     for (let at = gap(); at < rows.length; at += 1 + gap(), drawn++) {

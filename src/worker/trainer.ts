@@ -75,7 +75,10 @@ export function createTrainer(world: World, honest: Engine, flipped?: Engine): T
     const steps = turn.optimizerSteps ?? [0];
     copy(turn.end, turn.start);
     return batches.map((batch, i) => {
-      const loss = privateGradient && !turn.staysLocal ? privateGradient(engine, turn.end, batch, local, g) : engine.lossAndGradient(turn.end, batch, gradient);
+      const loss =
+        privateGradient && !turn.staysLocal
+          ? privateGradient(engine, turn.end, batch, local, g)
+          : engine.lossAndGradient(turn.end, batch, gradient);
       const scale = clipNorm === undefined ? 1 : clipNorm / (Math.sqrt(dot(g, g)) + 1e-6);
       if (scale < 1) combine(g, [scale], [g]);
       if (lrRule.type === "armijo")
@@ -100,7 +103,10 @@ export function createTrainer(world: World, honest: Engine, flipped?: Engine): T
       const scaledTo = local.lrRule.type === "batch-scaled" && world.problem.type === "data" ? local.batchSize : "full";
       const rates = batches.map(({ rows }) => (scaledTo === "full" ? lr : (lr * rows.length) / scaledTo));
       const losses =
-        engine.sgd !== undefined && turn.correction === undefined && (!privateGradient || turn.staysLocal) && isPlainSgd(local)
+        engine.sgd !== undefined &&
+        turn.correction === undefined &&
+        (!privateGradient || turn.staysLocal) &&
+        isPlainSgd(local)
           ? engine.sgd(turn.start, turn.end, batches, rates)
           : descend(turn, local, batches, rates);
       let [loss, rows, rateSum] = [0, 0, 0];

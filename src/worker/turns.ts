@@ -10,7 +10,11 @@ import { allFinite, combine, copy, sum, type Vector } from "../shared/vectors";
 import { createReporter } from "./reports";
 import type { Trainer } from "./trainer";
 
-export function hostTurns(world: World, method: FederatedMethod, trainer: Trainer): (task: TurnsTask) => Results["turns"] {
+export function hostTurns(
+  world: World,
+  method: FederatedMethod,
+  trainer: Trainer,
+): (task: TurnsTask) => Results["turns"] {
   const { dtype, size, sharedEnd, trainableStart } = world.layout;
   const { serverState = [], clientState = [], uploads = [] } = method;
   const [width, personal] = [sharedEnd - trainableStart, size - sharedEnd];

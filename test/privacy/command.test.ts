@@ -14,7 +14,9 @@ function privacy(flags: string): string {
 }
 
 test("--json gives both epsilons, and a rate may be a fraction", () => {
-  const result = JSON.parse(privacy("--sampling-rate 256/60000 --noise-multiplier 1.1 --steps 14063 --delta 1e-5 --json"));
+  const result = JSON.parse(
+    privacy("--sampling-rate 256/60000 --noise-multiplier 1.1 --steps 14063 --delta 1e-5 --json"),
+  );
   expect(result.samplingRate).toBe(256 / 60000);
   expect(result.rdpEpsilon).toBeCloseTo(2.59666, 3);
   expect(Math.abs(result.tightEpsilon - 2.3868)).toBeLessThan(0.01);

@@ -34,7 +34,10 @@ test.each([
   ["beyond", 20],
 ])("nudging the weights gives the design loss's slope, %s the clip norm", (_, gain) => {
   const [problem, input] = [logistic(gain), draws(12)];
-  expectClose(inputSlopes(problem)(input), numericSlope((at) => designLoss(problem, at), input));
+  expectClose(
+    inputSlopes(problem)(input),
+    numericSlope((at) => designLoss(problem, at), input),
+  );
 });
 
 test("a slope passes back through the softmax of each position", () => {

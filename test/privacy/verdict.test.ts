@@ -40,14 +40,21 @@ test("the curve runs from corner to corner, over the area of two Gaussians", () 
   // Φ(1/√2), within three standard errors.
   expect(Math.abs(areaUnderCurve - 0.7602)).toBeLessThan(0.016);
   expect(roc).toHaveLength(201);
-  expect([roc[0], roc[200]].map(Object.values)).toEqual([[0, 0], [1, 1]]);
+  expect([roc[0], roc[200]].map(Object.values)).toEqual([
+    [0, 0],
+    [1, 1],
+  ]);
   for (const key of ["falsePositiveRate", "truePositiveRate"] as const)
     expect(roc.map((point) => point[key])).toEqual(roc.map((point) => point[key]).sort((a, b) => a - b));
 });
 
 test("equal scores tell nothing", () => {
   const same = { present: new Float64Array(9), absent: new Float64Array(9) };
-  expect(verdictOf(same, same, 1e-5, 0.95)).toMatchObject({ areaUnderCurve: 0.5, empiricalEpsilon: 0, epsilonLower: 0 });
+  expect(verdictOf(same, same, 1e-5, 0.95)).toMatchObject({
+    areaUnderCurve: 0.5,
+    empiricalEpsilon: 0,
+    epsilonLower: 0,
+  });
 });
 
 test("where nothing leaks, the lower bound is wrong no more often than its confidence allows", () => {

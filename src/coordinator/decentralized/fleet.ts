@@ -44,7 +44,13 @@ export function createFleet({ world, workforce, book }: LoopContext): Fleet {
     else copy(modelOf(node), world.initial);
     if (tracksDrift) copy(unmixed(node), modelOf(node));
   }
-  const tables: Table[] = [memory.models, memory.unmixed, memory.optimizerSlots, memory.optimizerSteps, memory.stageState];
+  const tables: Table[] = [
+    memory.models,
+    memory.unmixed,
+    memory.optimizerSlots,
+    memory.optimizerSteps,
+    memory.stageState,
+  ];
   for (const { state, scalars, edgeState, mail, mailScalars, residuals } of memory.strands)
     tables.push(state, scalars, edgeState, residuals, ...mail, ...mailScalars);
   book.arrays("nodes", function* () {
@@ -63,7 +69,9 @@ export function createFleet({ world, workforce, book }: LoopContext): Fleet {
   /** Every attacker's trained model becomes the honest ones' mean, shifted by `z` of their deviations. */
   function collude(turns: Pick<NodeTurn, "node" | "end">[], z: number | undefined): void {
     const [hostile, honest] = [true, false].map((side) =>
-      turns.filter(({ node }) => isAttacker(node) === side).map(({ end }) => part(end, layout.trainableStart, layout.sharedEnd)),
+      turns
+        .filter(({ node }) => isAttacker(node) === side)
+        .map(({ end }) => part(end, layout.trainableStart, layout.sharedEnd)),
     );
     if (hostile.length === 0 || honest.length === 0) return;
     littleIsEnough(hostile[0], honest, z ?? littleZ(turns.length, hostile.length));

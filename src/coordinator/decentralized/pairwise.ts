@@ -83,7 +83,13 @@ export function pairwiseLoop(context: LoopContext, method: PairwiseMethod): Loop
     for (let first = 0; first < nodes.length; first += WAVE) {
       const turns = nodes
         .slice(first, first + WAVE)
-        .map((node) => ({ node, turn: state.turns[node], round: state.rounds[node], start: held(node), end: spares.take() }));
+        .map((node) => ({
+          node,
+          turn: state.turns[node],
+          round: state.rounds[node],
+          start: held(node),
+          end: spares.take(),
+        }));
       await fleet.train(round, turns);
       for (const { start, end } of turns) {
         combine(start, [1, -1], [end, start]);

@@ -1,9 +1,8 @@
 /** Picks the executor for a run. */
 import { availableParallelism } from "node:os";
 import { stepsInTurn, rowsInSteps } from "../../algorithms/local";
-import { isFederated } from "../../experiment/checks";
 import { createNodeMemory, type NodeMemory } from "../../experiment/node-memory";
-import { clientSize, methodOf, type World } from "../../experiment/world";
+import { isFederated, clientSize, methodOf, type World } from "../../experiment/world";
 import { processEnvironment } from "../../models/tfjs";
 import type { KernelSet } from "../../shared/kernels";
 import { withRetries, type Executor } from "./executor";

@@ -23,7 +23,12 @@ export interface Receiver {
    * Turns the parameters of `sum` into the gradient, and sets the model's buffers. Without `trained`, which only
    * privacy allows, `sum` holds zeros. Returns what a method may know of the reports.
    */
-  open(plan: RoundPlan, sum: Vector, trained: CohortResult | undefined, model: Vector): { reports: number; weight: number };
+  open(
+    plan: RoundPlan,
+    sum: Vector,
+    trained: CohortResult | undefined,
+    model: Vector,
+  ): { reports: number; weight: number };
   clipNorm(): number | undefined;
   measures(): Measures;
 }
@@ -61,14 +66,20 @@ export function createReceiver({ world, book }: LoopContext, method: FederatedMe
   }
 
   /** Everyone who was selected holds masks. An asynchronous buffer masks among its own reports. */
-  function maskedGroup({ round, reports, wasted, discounts }: RoundPlan): { round: number; members: number; reported: number[] } {
+  function maskedGroup({ round, reports, wasted, discounts }: RoundPlan): {
+    round: number;
+    members: number;
+    reported: number[];
+  } {
     if (discounts !== undefined) return { round, members: reports.length, reported: [...reports.keys()] };
     const first = Math.min(reports[0].order, wasted[0]?.order ?? Infinity);
     return { round, members: reports.length + wasted.length, reported: reports.map(({ order }) => order - first) };
   }
 
   function collude({ round, reports }: RoundPlan, deltas: Vector[]): void {
-    const [hostile, honest] = [true, false].map((side) => deltas.filter((_, i) => isAttacker(reports[i].client) === side));
+    const [hostile, honest] = [true, false].map((side) =>
+      deltas.filter((_, i) => isAttacker(reports[i].client) === side),
+    );
     if (hostile.length === 0 || honest.length === 0) return;
     littleIsEnough(hostile[0], honest, colluding?.z ?? littleZ(deltas.length, hostile.length));
     codec?.apply(hostile[0], { round, random: stream(seed, "collusion", round) });
@@ -125,7 +136,9 @@ export function createReceiver({ world, book }: LoopContext, method: FederatedMe
       if (reduction === "mean" && !method.weighsInStep) combine(gradient, [1 / divisor], [gradient]);
       receiveStages(stages, { round, values: gradient, tensors }, (i) => stream(seed, "stage receiver", i, round));
       // The true count would tell whether one client took part.
-      return privacy && !method.weighsInStep ? { reports: cohort, weight: divisor } : { reports: reports.length, weight };
+      return privacy && !method.weighsInStep
+        ? { reports: cohort, weight: divisor }
+        : { reports: reports.length, weight };
     },
 
     clipNorm: () => state.clipNorm,

@@ -129,7 +129,12 @@ export function createServer(context: LoopContext, method: FederatedMethod): Ser
 
     async train(plan, broadcastOf) {
       if (plan.reports.length === 0) return undefined;
-      return trainCohort(workforce.training, sums, { reports: plan.reports, broadcastOf, ...receiver.instructions(plan) }, store);
+      return trainCohort(
+        workforce.training,
+        sums,
+        { reports: plan.reports, broadcastOf, ...receiver.instructions(plan) },
+        store,
+      );
     },
 
     commit(plan, trained, firstStart, isTraining) {
@@ -157,7 +162,11 @@ export function createServer(context: LoopContext, method: FederatedMethod): Ser
         (i) => reports[i].rows,
       );
       const turns = (): Turn[] => reports.concat(wasted).sort((a, b) => a.order - b.order);
-      return { totals, measures: { trainLoss, reports: reports.length, ...plan.measures, ...receiver.measures() }, turns };
+      return {
+        totals,
+        measures: { trainLoss, reports: reports.length, ...plan.measures, ...receiver.measures() },
+        turns,
+      };
     },
 
     models(round) {

@@ -59,7 +59,8 @@ export function synchronousLoop(context: LoopContext, method: FederatedMethod): 
   const { deadline } = options;
   const count = selectionSize(options, world.clients);
 
-  const mayRepeat = options.selection.type === "uniform" ? options.selection.replacement : options.selection.type !== "poisson";
+  const mayRepeat =
+    options.selection.type === "uniform" ? options.selection.replacement : options.selection.type !== "poisson";
 
   async function select(round: number): Promise<number[]> {
     const picks = await rule.select({
@@ -100,7 +101,9 @@ export function synchronousLoop(context: LoopContext, method: FederatedMethod): 
         // A client's second turn in a round has its own luck.
         const turn = seen?.has(client) ? 2 ** 30 + state.timeline.totals.turns : round;
         if (turn !== round && world.privacy)
-          throw new InputError(`algorithm.selection: its pick ${i} repeats client ${client}, which privacy cannot allow.`);
+          throw new InputError(
+            `algorithm.selection: its pick ${i} repeats client ${client}, which privacy cannot allow.`,
+          );
         seen?.add(client);
         return timeline.begin(client, turn, round, start, cutAt, picks.length);
       });

@@ -144,7 +144,8 @@ export function createTimeline(world: World, state: TimelineState): Timeline {
       return first;
     },
     begin(client, number, round, now, cutAt = Infinity, members = buffer) {
-      if (known.round !== round || known.members !== members) known = { round, members, bytes: bytesIn(round, members) };
+      if (known.round !== round || known.members !== members)
+        known = { round, members, bytes: bytesIn(round, members) };
       const { bytes } = known;
       const [local, size] = [localOf(client), clientSize(world, client)];
       const steps = stepsInTurn(local, size);

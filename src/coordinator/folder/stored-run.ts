@@ -39,7 +39,13 @@ export interface Summary {
   /** The evaluation that best.safetensors comes from. */
   best?: { metric: string; value: number; round: number };
   /** What `epsilon` in the metrics means. */
-  privacy?: { level: "client" | "example"; noiseMultiplier: number; delta: number; accountant: string; analysis: string };
+  privacy?: {
+    level: "client" | "example";
+    noiseMultiplier: number;
+    delta: number;
+    accountant: string;
+    analysis: string;
+  };
   /** The SHA-256 of every input. */
   checksums: Record<string, string>;
   versions: { fedloom: string; node: string; tensorflow?: string };

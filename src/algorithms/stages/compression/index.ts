@@ -1,6 +1,7 @@
 /** The compressors, and the codec that runs one over a whole vector. A message has one binary part for each tensor. */
 import { invariant } from "../../../shared/errors";
 import { part, type Dtype } from "../../../shared/layout";
+import { lookUp, type Spec } from "../../../shared/registry";
 import { choice } from "../../../shared/schema";
 import type { Vector } from "../../../shared/vectors";
 import { bytesPerValue } from "../../../shared/wire";
@@ -60,9 +61,8 @@ function unchanged({ size, dtype }: TensorForm): TensorCoder {
 }
 
 /** `spec` is a parsed choice of compressor, and `tensors` tile the vectors. */
-export function createCodec(spec: { type: string }, tensors: readonly TensorRange[], dtype: Dtype): Codec {
-  const compressor = compressors.find(({ name }) => name === spec.type);
-  invariant(compressor, `a compressor named ${spec.type}`);
+export function createCodec(spec: Spec, tensors: readonly TensorRange[], dtype: Dtype): Codec {
+  const compressor = lookUp<(typeof compressors)[number]>("compression", compressors, spec);
   const forms = tensors.map(({ name, shape, size }) => ({ name, shape, size, dtype }));
   const plain = forms.map(unchanged);
   const compressed = forms.map((form, t) => (form.size > 0 ? compressor.coder(form, spec) : undefined) ?? plain[t]);
