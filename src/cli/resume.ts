@@ -1,5 +1,8 @@
 import type { Command } from "commander";
+import { InputError } from "../shared/errors";
+import { isStudyFolder, resumeStudy } from "../study/compare";
 import { resume } from "../study/resume";
+import { tellStudy, withStudyProgress } from "./compare";
 import { jsonFlag, setFlag, withExecutionFlags, type CommonFlags, type ExecutionFlags } from "./flags";
 import { runAndTell } from "./outcome";
 
@@ -7,11 +10,21 @@ export function resumeCommand(program: Command): void {
   const command = program
     .command("resume")
     .description("carry on after a stop or a crash; --set rounds=N extends a finished run")
-    .argument("<dir>", "a run folder")
+    .argument("<dir>", "a run folder or a study folder")
     .addOption(setFlag());
   withExecutionFlags(command)
     .addOption(jsonFlag())
     .action(async (directory: string, { json, ...flags }: CommonFlags & ExecutionFlags) => {
-      await runAndTell(directory, json, (options) => resume(directory, { ...flags, ...options }));
+      if (!isStudyFolder(directory))
+        return runAndTell(directory, json, (options) => resume(directory, { ...flags, ...options }));
+      if (flags.set)
+        throw new InputError(
+          "--set: a study resumes as it began. To add seeds or variants, run `fedloom compare` again with the same --out.",
+        );
+      tellStudy(
+        await withStudyProgress((options) => resumeStudy(directory, { ...flags, ...options })),
+        directory,
+        json,
+      );
     });
 }

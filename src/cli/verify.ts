@@ -1,18 +1,27 @@
 import type { Command } from "commander";
+import { InputError } from "../shared/errors";
+import { isStudyFolder, verifyStudy } from "../study/compare";
 import { verify } from "../study/verify";
 import { tellAgreement } from "./agreement";
+import { withStudyProgress } from "./compare";
 import { interruptSignal, jsonFlag, setFlag, withExecutionFlags, type CommonFlags, type ExecutionFlags } from "./flags";
 import { showProgress } from "./progress";
 
 export function verifyCommand(program: Command): void {
   const command = program
     .command("verify")
-    .description("run a folder's experiment again and check every stored result")
-    .argument("<dir>", "a run folder")
+    .description("run a folder's experiment or study again and check every stored result")
+    .argument("<dir>", "a run folder or a study folder")
     .addOption(setFlag());
   withExecutionFlags(command)
     .addOption(jsonFlag())
     .action(async (directory: string, { json, ...flags }: CommonFlags & ExecutionFlags) => {
+      if (isStudyFolder(directory)) {
+        if (flags.set)
+          throw new InputError("--set: a study is verified as it stands. Name one of its run folders instead.");
+        const agreement = await withStudyProgress((options) => verifyStudy(directory, { ...flags, ...options }));
+        return tellAgreement(agreement, `${directory} and its repeat`, json);
+      }
       const progress = showProgress();
       const agreement = await verify(directory, {
         ...flags,

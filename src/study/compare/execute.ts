@@ -1,0 +1,129 @@
+/** Runs what is missing of a study: each entry's trials, and then its seeds. */
+import { setMaxListeners } from "node:events";
+import { join } from "node:path";
+import type { Mapping } from "../../experiment/source";
+import { InputError, messageOf } from "../../shared/errors";
+import type { ExecutionOptions, RunEvent } from "../options";
+import { originDifferences } from "../provenance";
+import type { Checked, CheckedEntry } from "./check";
+import { appendTrial } from "./folder";
+import type { Job, Outcome } from "./job";
+import { labelOf, withKeys } from "./plan";
+import { runFolderOf, type Findings } from "./results";
+import { chooseRunner } from "./runner";
+import type { Values } from "./search";
+import { isTuned, tuneEntry, type Trial, type Tuner } from "./tuning";
+
+export type StudyEvent =
+  /** `trials` and `runs` count the whole study. `done` of them were found in its folder. */
+  | { type: "start"; trials: number; runs: number; done: number; workers: number }
+  | ({ type: "trial"; variant: string; cell: Mapping } & Trial)
+  | { type: "run"; variant: string; cell: Mapping; seed: number; status: Outcome["status"]; rounds: number }
+  | Extract<RunEvent, { type: "download" | "warning" }>;
+
+export interface Work {
+  plan: Checked;
+  /** One for each entry. They grow as jobs end. */
+  findings: Findings[];
+  /** The folders of the entries that need all the workers. */
+  large: Set<string>;
+  directory?: string;
+  emit: (event: StudyEvent) => void;
+}
+
+/** Returns whether everything was run, which it is unless the signal fired. */
+export async function execute(
+  { plan, findings, large, directory, emit }: Work,
+  options: ExecutionOptions,
+): Promise<boolean> {
+  const { entries, seeds, tune } = plan;
+  const failed = new AbortController();
+  const signal = options.signal ? AbortSignal.any([options.signal, failed.signal]) : failed.signal;
+  setMaxListeners(0, signal);
+  const runner = await chooseRunner({ ...options, signal });
+  const searches = entries.filter(isTuned).length * (tune.perSeed ? seeds.length : 1);
+  const runs = entries.length * seeds.length;
+
+  /** `peers` jobs of its kind can run at once. Too few to keep the lanes busy take them all in turn. */
+  async function run(entry: CheckedEntry, job: Omit<Job, "large">, peers: number): Promise<Outcome> {
+    signal.throwIfAborted();
+    const outcome = await runner.run({ ...job, large: large.has(entry.folder) || 2 * peers <= runner.lanes });
+    if (outcome.status === "interrupted") signal.throwIfAborted();
+    const [cause] = originDifferences(entry.origin, outcome.summary);
+    if (cause !== undefined)
+      throw new InputError(`${cause}, since the study began. Restore that, or start it again with --force.`);
+    return outcome;
+  }
+
+  function tuned(entry: CheckedEntry, { trials }: Findings, seed: number): Promise<Values> {
+    const { variant, cell } = entry;
+    const tuner: Tuner = {
+      earlier: trials.filter((trial) => trial.seed === seed),
+      run: (job) => run(entry, job, searches),
+      record(trial) {
+        if (directory !== undefined) appendTrial(directory, entry.folder, trial);
+        trials.push(trial);
+        emit({
+          type: "trial",
+          variant,
+          cell,
+          seed,
+          values: trial.values,
+          status: trial.status,
+          rounds: trial.rounds,
+          score: trial.score,
+        });
+      },
+      warn: (message) =>
+        emit({ type: "warning", message: `${labelOf(entry)}${tune.perSeed ? `, seed ${seed}` : ""}: ${message}` }),
+    };
+    return isTuned(entry) ? tuneEntry(plan, entry, seed, tuner) : Promise.resolve({});
+  }
+
+  async function runSeed(
+    entry: CheckedEntry,
+    { outcomes }: Findings,
+    seed: number,
+    values: Promise<Values>,
+  ): Promise<void> {
+    const settings = withKeys(entry.experiment, { ...(await values), seed });
+    let outcome = outcomes.get(seed);
+    if (outcome === undefined) {
+      outcome = await run(entry, { settings, directory: directory && join(directory, runFolderOf(entry, seed)) }, runs);
+      outcomes.set(seed, outcome);
+      emit({
+        type: "run",
+        variant: entry.variant,
+        cell: entry.cell,
+        seed,
+        status: outcome.status,
+        rounds: outcome.summary.round,
+      });
+    }
+    const { warnings, message } = outcome.summary;
+    for (const warning of [...warnings, ...(outcome.status === "failed" ? [message] : [])])
+      emit({ type: "warning", message: `${entry.variant}: ${warning}` });
+  }
+
+  try {
+    const done = findings.reduce((sum, { trials, outcomes }) => sum + trials.length + outcomes.size, 0);
+    emit({ type: "start", trials: searches * tune.trials, runs, done, workers: runner.lanes });
+    const all = entries.flatMap((entry, i) => {
+      const shared = tune.perSeed ? undefined : tuned(entry, findings[i], tune.seed);
+      return seeds.map((seed) =>
+        runSeed(entry, findings[i], seed, shared ?? tuned(entry, findings[i], seed)).catch((error: unknown) => {
+          // The first error stops the other jobs, and is the one to tell.
+          if (signal.aborted) return;
+          failed.abort(
+            error instanceof InputError ? new InputError(`in ${labelOf(entry)}, ${messageOf(error)}`) : error,
+          );
+        }),
+      );
+    });
+    await Promise.all(all);
+  } finally {
+    await runner.close();
+  }
+  failed.signal.throwIfAborted();
+  return findings.every(({ outcomes }) => outcomes.size === seeds.length);
+}

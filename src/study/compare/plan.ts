@@ -1,0 +1,189 @@
+/** From a study file to the experiments that it stands for. */
+import { isAbsolute, dirname, join, parse } from "node:path";
+import {
+  isMapping,
+  parseSource,
+  readSource,
+  sourceOf,
+  withChanges,
+  withKey,
+  type Mapping,
+  type Source,
+} from "../../experiment/source";
+import { InputError } from "../../shared/errors";
+import { flatten, keyLayer, merged } from "./layers";
+import { isStudyKey, studySchema, type Space, type Study, type StudySettings } from "./schema";
+import { extremesOf } from "./search";
+
+/** One variant in one cell of the grid. */
+export interface Entry {
+  variant: string;
+  cell: Mapping;
+  /** Where its runs lie, under runs/ in a study folder. */
+  folder: string;
+  /** With absolute paths, and any value at the keys that are tuned. */
+  experiment: Mapping;
+  spaces: Record<string, Space>;
+}
+
+export interface Plan extends Pick<StudySettings, "target" | "reach" | "rankBy" | "metrics" | "statistic"> {
+  title: string;
+  seeds: number[];
+  tune: Omit<StudySettings["tune"], "keys">;
+  entries: Entry[];
+}
+
+/** A plan, and what tells where a key of the study or of an entry was written. */
+export interface LocatedPlan {
+  plan: Plan;
+  locate: Source["locate"];
+  locateIn: (entry: number) => Source["locate"];
+}
+
+const MAX_ENTRIES = 10_000;
+
+export const valueText = (value: unknown): string => (typeof value === "string" ? value : JSON.stringify(value));
+
+export const cellText = (cell: Mapping): string =>
+  Object.entries(cell)
+    .map(([key, value]) => `${key} = ${valueText(value)}`)
+    .join(", ");
+
+export const labelOf = ({ variant, cell }: Pick<Entry, "variant" | "cell">): string =>
+  Object.keys(cell).length === 0 ? variant : `${variant} (${cellText(cell)})`;
+
+export const withKeys = (tree: Mapping, changes: Mapping): Mapping =>
+  Object.entries(changes).reduce((changed, [key, value]) => withKey(changed, key, value), tree);
+
+/** Under these, a name may hold dots of its own. */
+const DOTTED = /^(grid|tune\.keys|variants\..+\.tune\.keys)\.(.+?)(?:(?<=keys\..+)\.(from|to|scale|whole|widen))?$/;
+
+function withStudyChange(source: Source, key: string, value: unknown): Source {
+  const [, holder, name, field] = DOTTED.exec(key) ?? [];
+  if (holder === undefined) return withChanges(source, { [key]: value });
+  const found = holder.split(".").reduce<unknown>((node, part) => (isMapping(node) ? node[part] : {}), source.value);
+  const all = isMapping(found) ? { ...found } : {};
+  const changed = { ...all, [name]: field === undefined ? value : withKey(all[name] as Mapping, field, value) };
+  // In a variant, null means that the key is not tuned.
+  const kept = Object.entries(changed).filter(([, each]) => each !== null || holder.startsWith("variants"));
+  const path = [...holder.split("."), name];
+  return {
+    ...withChanges(source, { [holder]: Object.fromEntries(kept) }),
+    locate: (at) => (path.every((part, i) => part === at[i]) ? `--set ${key}: ` : source.locate(at)),
+  };
+}
+
+const within = (source: Source, path: string[], value: Mapping): Source => ({
+  value,
+  directory: source.directory,
+  locate: (inner) => source.locate([...path, ...inner]),
+});
+
+function cellsOf(grid: StudySettings["grid"]): Mapping[] {
+  return Object.entries(grid).reduce<Mapping[]>(
+    (cells, [key, values]) => cells.flatMap((cell) => values.map((value) => ({ ...cell, [key]: value }))),
+    [{}],
+  );
+}
+
+/** Gives names that are safe on every file system, and differ even where case does not count. */
+function folderNamer(): (text: string) => string {
+  const taken = new Set<string>();
+  return (text) => {
+    const words = text.normalize("NFKD").replaceAll(/\p{M}/gu, "").toLowerCase();
+    const stem = (words.match(/[a-z0-9]+(\.\d+)?/g)?.join("-") ?? "variant").slice(0, 80).replace(/[.-]$/, "");
+    let name = /^(con|prn|aux|nul|com\d|lpt\d)(\.|$)/.test(stem) ? `variant-${stem}` : stem;
+    for (let copy = 2; taken.has(name); copy++) name = `${stem}_${copy}`;
+    taken.add(name);
+    return name;
+  };
+}
+
+const covers = (outer: string, inner: string): boolean => `${inner}.`.startsWith(`${outer}.`);
+
+/** Refuses a key that another would silently overwrite. Each comes with its source, in the order of application. */
+function checkApart(keys: { key: string; where: string; role: string }[]): void {
+  for (const [i, { key, where, role }] of keys.entries()) {
+    if (key === "seed") throw new InputError(`${where}seed: all variants meet the same seeds. List them in \`seeds\`.`);
+    const lost = keys.slice(0, i).find((earlier) => covers(key, earlier.key));
+    if (lost) throw new InputError(`${where}${key} is ${role}, and ${lost.key} is ${lost.role}. Keep one of the two.`);
+  }
+}
+
+function seedsOf({ seeds }: StudySettings, base: Source): number[] {
+  if (Array.isArray(seeds)) return seeds;
+  const { seed = 0 } = base.value;
+  if (typeof seed !== "number" || !Number.isSafeInteger(seed) || seed < 0)
+    throw new InputError(`${base.locate(["seed"])}seed: give a whole number, 0 or more.`);
+  return Array.from({ length: seeds }, (_, i) => seed + i);
+}
+
+async function entryOf(
+  { study, settings, base, everywhere }: { study: Source; settings: StudySettings; base: Source; everywhere: Mapping },
+  variant: string,
+  cell: Mapping,
+): Promise<{ source: Source; spaces: Entry["spaces"] }> {
+  const { tune, ...changes } = settings.variants?.[variant] ?? {};
+  const own = within(study, ["variants", variant], changes);
+  const all = Object.entries({ ...settings.tune.keys, ...tune?.keys });
+  const spaces = Object.fromEntries(all.filter((pair): pair is [string, Space] => pair[1] !== null));
+  const keyed = (values: Mapping, role: string, where: (key: string) => string) =>
+    Object.entries(values).map(([key, value]) => ({ key, value, role, where: where(key) }));
+  const keys = [
+    ...keyed(cell, "in the grid", (key) => study.locate(["grid", key])),
+    ...keyed(everywhere, "given by --set", (key) => `--set ${key}: `),
+    ...keyed(extremesOf(spaces)[0], "tuned", (key) =>
+      (tune && key in tune.keys ? own : study).locate(["tune", "keys", key]),
+    ),
+  ];
+  checkApart([...keyed("seed" in changes ? { seed: 0 } : {}, "", () => own.locate(["seed"])), ...keys]);
+  const layers = [base, own, ...keys.map(({ key, value, where }) => keyLayer(key, value, study.directory, where))];
+  const value = keys.reduce(
+    (tree, { key, value }) => withKey(tree, key, value),
+    merged(base.value, changes) as Mapping,
+  );
+  const source = await flatten(layers, value, `in ${labelOf({ variant, cell })}, `);
+  return { source, spaces };
+}
+
+/** `set` changes the study's keys. One that is an experiment's changes every variant. */
+export async function planOf(input: Study | string, set: Mapping = {}): Promise<LocatedPlan> {
+  let study = sourceOf(input);
+  const [inBase, everywhere]: Mapping[] = [{}, {}];
+  for (const [key, value] of Object.entries(set)) {
+    if (key.startsWith("base.")) inBase[key.slice("base.".length)] = value;
+    else if (key === "seed") inBase.seed = value;
+    else if (isStudyKey(key.split(".")[0])) study = withStudyChange(study, key, value);
+    else everywhere[key] = value;
+  }
+  if (!("base" in study.value) && "algorithm" in study.value) {
+    throw new InputError(
+      `${study.locate([])}this is an experiment, for \`fedloom run\`. A study names it as its \`base\`, and lists \`variants\`.`,
+    );
+  }
+  const settings = parseSource(studySchema, study);
+  const { base: given, variants = { base: {} }, grid, target, reach, rankBy, metrics, statistic } = settings;
+  const folder = typeof input === "string" ? dirname(input) : ".";
+  const base = withChanges(
+    isMapping(given) ? within(study, ["base"], given) : readSource(isAbsolute(given) ? given : join(folder, given)),
+    inBase,
+  );
+  const size = Object.values(grid).reduce((total, { length }) => total * length, Object.keys(variants).length);
+  if (size > MAX_ENTRIES)
+    throw new InputError(`${study.locate(["grid"])}grid: it makes ${size} experiments. Keep to ${MAX_ENTRIES}.`);
+
+  const [entries, sources, nameFolder]: [Entry[], Source[], (text: string) => string] = [[], [], folderNamer()];
+  for (const cell of cellsOf(grid)) {
+    for (const variant of Object.keys(variants)) {
+      const { source, spaces } = await entryOf({ study, settings, base, everywhere }, variant, cell);
+      const name = nameFolder([variant, ...Object.values(cell).map(valueText)].join(" "));
+      entries.push({ variant, cell, folder: name, experiment: source.value, spaces });
+      sources.push(source);
+    }
+  }
+  const { trials, by, seed, perSeed, validation, abandon } = settings.tune;
+  const tune = { trials, by, seed, perSeed, validation, abandon };
+  const title = settings.title ?? (typeof input === "string" ? parse(input).name : "Study");
+  const plan = { title, seeds: seedsOf(settings, base), tune, target, reach, rankBy, metrics, statistic, entries };
+  return { plan, locate: (path) => study.locate(path), locateIn: (entry) => (path) => sources[entry].locate(path) };
+}

@@ -1,0 +1,105 @@
+/** From the outcomes of a study's runs to its ranked results. */
+import { higherIsBetter, valueOf, type MetricsRow } from "../../experiment/metrics";
+import type { Checked, CheckedEntry } from "./check";
+import type { Outcome } from "./job";
+import { badness, columnOf, COSTS, inOrder, isCost, reachedAt, type Cost } from "./measures";
+import { cellText } from "./plan";
+import type { Values } from "./search";
+import { meanOf, medianOf, type Estimate } from "./statistics";
+import { bestOf, type Trial, type TrialRecord } from "./tuning";
+
+export interface SeedResult {
+  seed: number;
+  /** `interrupted` also for a run that has not begun. */
+  status: Exclude<Outcome["status"], "abandoned">;
+  /** The values that tuning chose. */
+  tuned: Record<string, number | string | boolean>;
+  /** The run folder, from the study's. */
+  folder: string;
+  /** The latest evaluation. */
+  final?: MetricsRow;
+  /** The evaluation at which the target was reached. */
+  reached?: MetricsRow;
+}
+
+export interface VariantResult {
+  variant: string;
+  /** The values of the grid's keys. */
+  cell: Record<string, unknown>;
+  /** Within the cell, from 1. Equal results share a rank. */
+  rank: number;
+  /** Every metric at the end of the seeds that completed. */
+  final: Record<string, Estimate>;
+  /** What it took to reach the target or, without one, to complete. */
+  costs: Record<Cost, Estimate>;
+  runs: SeedResult[];
+  trials: Trial[];
+}
+
+/** What has been run of one entry. */
+export interface Findings {
+  trials: TrialRecord[];
+  outcomes: Map<number, Outcome>;
+}
+
+export const runFolderOf = (entry: Pick<CheckedEntry, "folder">, seed: number): string =>
+  `runs/${entry.folder}/seed-${seed}`;
+
+function resultOf(plan: Checked, entry: CheckedEntry, { trials, outcomes }: Findings): VariantResult {
+  const { target, reach, statistic, tune } = plan;
+  const tunedFor = (seed: number): Values =>
+    bestOf(trials.filter((trial) => trial.seed === (tune.perSeed ? seed : tune.seed)))?.values ?? {};
+  const runs = plan.seeds.map((seed): SeedResult => {
+    const outcome = outcomes.get(seed);
+    return {
+      seed,
+      status: (outcome?.status ?? "interrupted") as SeedResult["status"],
+      tuned: outcome ? tunedFor(seed) : {},
+      folder: runFolderOf(entry, seed),
+      final: outcome?.rows.at(-1),
+      reached: outcome && target && reachedAt(outcome, target, reach),
+    };
+  });
+  const estimate = (rows: (MetricsRow | undefined)[], metric: string): Estimate => {
+    const values = rows.map((row) => row && valueOf(row, metric));
+    return statistic === "mean" ? meanOf(values) : medianOf(values, higherIsBetter(metric));
+  };
+  const finals = runs.map(({ status, final }) => (status === "completed" ? final : undefined));
+  const measured = finals.flatMap((row) => Object.keys(row ?? {}).filter((key) => key !== "digest"));
+  const paid = target ? runs.map(({ reached }) => reached) : finals;
+  return {
+    variant: entry.variant,
+    cell: entry.cell,
+    rank: 0,
+    final: Object.fromEntries(
+      [...new Set([...plan.metrics, ...measured])].map((name) => [name, estimate(finals, name)]),
+    ),
+    costs: Object.fromEntries(COSTS.map((cost) => [cost, estimate(paid, columnOf(cost))])) as VariantResult["costs"],
+    runs,
+    trials: trials
+      .toSorted((a, b) => a.seed - b.seed)
+      .map(({ seed, values, status, rounds, score }) => ({ seed, values, status, rounds, score })),
+  };
+}
+
+/** The cells in the grid's order, and in each the best variant first. */
+export function resultsOf(plan: Checked, findings: readonly Findings[]): VariantResult[] {
+  const { rankBy, statistic } = plan;
+  const standing = ({ final, costs }: VariantResult): number[] => {
+    const { value, seeds = 0 } = (isCost(rankBy) ? costs[rankBy] : final[rankBy]) ?? {};
+    const own = value === undefined ? Infinity : badness(rankBy, value);
+    // A mean leaves the failed seeds out, so it counts only among variants that have as many.
+    return statistic === "mean" ? [-seeds, own] : [own, -seeds];
+  };
+  const cells = new Map<string, VariantResult[]>();
+  for (const [i, entry] of plan.entries.entries()) {
+    const key = cellText(entry.cell);
+    cells.set(key, [...(cells.get(key) ?? []), resultOf(plan, entry, findings[i])]);
+  }
+  return [...cells.values()].flatMap((results) => {
+    const sorted = results.toSorted((a, b) => inOrder(standing(a), standing(b)));
+    const rankOf = (result: VariantResult): number =>
+      1 + sorted.findIndex((other) => inOrder(standing(other), standing(result)) === 0);
+    return sorted.map((result) => ({ ...result, rank: rankOf(result) }));
+  });
+}

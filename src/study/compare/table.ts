@@ -1,0 +1,156 @@
+/** A study's results as tables: one for people, and one of plain numbers for programs. */
+import { higherIsBetter } from "../../experiment/metrics";
+import type { Table } from "../../report";
+import type { Checked } from "./check";
+import { COSTS, isCost, type Cost } from "./measures";
+import { valueText } from "./plan";
+import type { VariantResult } from "./results";
+import type { Estimate } from "./statistics";
+import { isTuned } from "./tuning";
+
+const COST_NAMES: Record<Cost, string> = {
+  rounds: "Rounds",
+  examplesProcessed: "Examples",
+  bytes: "Data sent",
+  simulatedSeconds: "Simulated time",
+};
+
+const NAMES = new Map([
+  ["deployedAccuracy", "Accuracy"],
+  ["testAccuracy", "Accuracy of the mean model"],
+  ["worstNodeAccuracy", "Worst node's accuracy"],
+  ["deployedLoss", "Loss"],
+  ["local.optimizer.lr", "Learning rate"],
+]);
+const nameOf = (key: string): string => NAMES.get(key) ?? key;
+
+const BYTE_UNITS = [" B", " kB", " MB", " GB", " TB", " PB"];
+
+/** With as many decimals as give `reference` three digits, so that a value and its margin line up. */
+function numberText(value: number, reference = value): string {
+  const size = Math.abs(reference);
+  if (value === 0) return "0";
+  if (size < 1e-3 || size >= 1e12)
+    return Number(value.toPrecision(value === reference ? 3 : 2))
+      .toExponential()
+      .replace("e+", "e");
+  const maximumFractionDigits = size >= 1e4 ? 0 : Math.max(1, 2 - Math.floor(Math.log10(size)));
+  return value.toLocaleString("en-US", { maximumFractionDigits });
+}
+
+/** How to write the numbers of a metric, and the unit that follows them. */
+function notationOf(metric: string, value: number): { text: (each: number) => string; unit: string } {
+  if (metric.includes("Accuracy")) return { text: (each) => (100 * each).toFixed(1), unit: "%" };
+  const isBytes = /^bytes|Bytes$/.test(metric);
+  const step = isBytes ? Math.min(Math.floor(Math.log10(Math.max(value, 1)) / 3), BYTE_UNITS.length - 1) : 0;
+  return {
+    text: (each) => numberText(each / 1000 ** step, value / 1000 ** step || each),
+    unit: isBytes ? BYTE_UNITS[step] : metric.endsWith("Seconds") ? " s" : "",
+  };
+}
+
+function estimateText({ statistic }: Checked, metric: string, { value, low, high }: Estimate): string {
+  if (value === undefined) return "-";
+  const { text, unit } = notationOf(metric, value);
+  if (low === high) return text(value) + unit;
+  if (statistic === "mean") return `${text(value)} ± ${text((high ?? value) - value)}${unit}`;
+  const end = (each: number | undefined): string => (each === undefined ? "-" : text(each));
+  return `${text(value)}${unit} [${end(low)}, ${end(high)}]`;
+}
+
+function tunedText({ runs }: VariantResult, key: string): string {
+  const values = [...new Set(runs.map(({ tuned }) => tuned[key]).filter((value) => value !== undefined))];
+  if (values.length < 2 || values.some((value) => typeof value !== "number")) return values.join(", ");
+  return `${Math.min(...(values as number[]))} to ${Math.max(...(values as number[]))}`;
+}
+
+const tunedKeys = ({ entries }: Checked): string[] => [
+  ...new Set(entries.flatMap(({ spaces }) => Object.keys(spaces))),
+];
+const gridKeys = ({ entries }: Checked): string[] => Object.keys(entries[0].cell);
+const completed = ({ runs }: VariantResult): number => runs.filter(({ status }) => status === "completed").length;
+
+type Column<Cell> = [heading: string, cell: (result: VariantResult) => Cell];
+
+const tableOf = <Cell>(columns: Column<Cell>[], results: VariantResult[]): { header: string[]; rows: Cell[][] } => ({
+  header: columns.map(([heading]) => heading),
+  rows: results.map((result) => columns.map(([, cell]) => cell(result))),
+});
+
+/** Leaves out the columns that would say nothing. */
+export function readableTable(plan: Checked, results: VariantResult[]): Table {
+  const { seeds, target, metrics, rankBy, entries } = plan;
+  const share = (count: number): string => `${count} of ${seeds.length}`;
+  const hasData = entries.some(({ origin }) => origin.engine !== "objective");
+  const says = (cost: Cost): boolean =>
+    (hasData || cost !== "examplesProcessed") && results.some(({ costs }) => (costs[cost].value ?? 0) > 0);
+  const costs = COSTS.filter((cost) => cost === rankBy || says(cost));
+  const columns: Column<string>[] = [
+    ...gridKeys(plan).map((key): Column<string> => [key, ({ cell }) => valueText(cell[key])]),
+    ["Variant", ({ variant }) => variant],
+  ];
+  if (results.some((result) => completed(result) < seeds.length))
+    columns.push(["Finished", (each) => share(completed(each))]);
+  for (const metric of metrics)
+    columns.push([nameOf(metric), ({ final }) => estimateText(plan, metric, final[metric])]);
+  if (target) columns.push(["Reached target", (result) => share(result.costs.rounds.seeds)]);
+  for (const cost of costs) columns.push([COST_NAMES[cost], (result) => estimateText(plan, cost, result.costs[cost])]);
+  for (const key of tunedKeys(plan)) columns.push([nameOf(key), (result) => tunedText(result, key)]);
+  return tableOf(columns, results);
+}
+
+export type Cell = string | number | undefined;
+
+/** Numbers in full, in columns that follow from the study's keys alone. */
+export function numericTable(plan: Checked, results: VariantResult[]): { header: string[]; rows: Cell[][] } {
+  const plain = (value: unknown): Cell => (typeof value === "number" ? value : valueText(value));
+  const withInterval = (name: string, of: (result: VariantResult) => Estimate): Column<Cell>[] => [
+    [name, (result) => of(result).value],
+    [`${name}Low`, (result) => of(result).low],
+    [`${name}High`, (result) => of(result).high],
+  ];
+  const tunedCell = (result: VariantResult, key: string): Cell => {
+    const [first, ...others] = new Set(result.runs.map(({ tuned }) => tuned[key]));
+    return others.length === 0 && typeof first === "number" ? first : tunedText(result, key);
+  };
+  const columns: Column<Cell>[] = [
+    ...gridKeys(plan).map((key): Column<Cell> => [`grid.${key}`, ({ cell }) => plain(cell[key])]),
+    ["variant", ({ variant }) => variant],
+    ["rank", ({ rank }) => rank],
+    ["seeds", ({ runs }) => runs.length],
+    ["finished", completed],
+    ["reached", ({ costs }) => plan.target && costs.rounds.seeds],
+    ...plan.metrics.flatMap((metric) =>
+      withInterval(isCost(metric) ? `final.${metric}` : metric, ({ final }) => final[metric]),
+    ),
+    ...COSTS.flatMap((cost) => withInterval(plan.target ? `${cost}ToTarget` : cost, ({ costs }) => costs[cost])),
+    ...tunedKeys(plan).map((key): Column<Cell> => [`tuned.${key}`, (result) => tunedCell(result, key)]),
+  ];
+  return tableOf(columns, results);
+}
+
+function targetText(target: Record<string, number>): string {
+  const parts = Object.entries(target).map(([metric, value]) => {
+    const shown = metric.includes("Accuracy") ? `${Number((100 * value).toPrecision(12))}%` : value;
+    return `${metric === "deployedAccuracy" ? "accuracy" : metric} of ${shown} or ${higherIsBetter(metric) ? "more" : "less"}`;
+  });
+  return parts.join(" and ");
+}
+
+/** How to read the table. */
+export function notesOf(plan: Checked): string[] {
+  const { seeds, statistic, target, reach, tune, metrics, entries } = plan;
+  const intervals =
+    seeds.length < 6 && statistic === "median" ? "the lowest and the highest" : "95% confidence intervals";
+  const summary = `${statistic === "mean" ? "Means" : "Medians"} of ${seeds.length} seeds, with ${intervals}.`;
+  const rows = entries.some(({ origin }) => origin.engine !== "objective") ? ", scored on validation rows" : "";
+  return [
+    metrics.includes("deployedAccuracy") &&
+      "Accuracy is that of the models that participants hold at the end, on test examples that nobody trained on.",
+    target &&
+      `Costs are those of ${reach === "first" ? "first reaching" : "reaching for good"} the target: ${targetText(target)}.`,
+    seeds.length === 1 ? "One seed, so there are no intervals." : summary,
+    entries.some(isTuned) &&
+      `Tuned in ${tune.trials} trials for each ${tune.perSeed ? "run" : "row, on a seed of their own"}${rows}.`,
+  ].filter((note) => typeof note === "string");
+}
