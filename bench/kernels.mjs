@@ -64,15 +64,16 @@ function multiplyAdds({ type, input, output, tensors }) {
 function profile(plan, layout, data, batch, start) {
   const pass = compilePass(plan, layout, data, "sgd", batch.rows.length);
   const [scratch, end] = [pass.floats, layout.size].map(alignedFloats);
-  gatherBatch(scratch.subarray(pass.input), data, 0, batch);
+  gatherBatch(scratch, data, 0, batch);
   const totals = new Map();
   for (const { repeats, steps } of pass.program.blocks) {
     for (const step of steps) {
       const program = { blocks: [{ repeats, steps: [step] }] };
-      const { width, aRows, aInner, outRows, bInner, rows, outputs, inner } = step.args;
+      const { width, aRows, aInner, outRows, bInner, rows, outputs, inner, pairs } = step.args;
       const shapes = {
         multiply: [aRows?.length, aInner?.length, width],
         addSparseProduct: [outRows?.length, bInner?.length, width],
+        outerProducts: [rows, pairs, width],
         dots: [rows, inner, outputs],
       };
       const key = `${step.name} ${shapes[step.name]?.join("×") ?? ""}`;

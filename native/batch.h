@@ -3,6 +3,12 @@
 #include "call.h"
 #include "simd.h"
 
+// Division is slow. For pixels, 1/255 in two parts gives the same bits on all 256 values.
+INLINE vec divide_bytes(vec bytes, float divisor) {
+  const float high = 1.0f / 255, low = 1.0 / 255 - high;
+  return divisor == 255 ? fused(bytes, splat(high), bytes * low) : bytes / divisor;
+}
+
 // Buffers: out, the examples, the row numbers.
 static void gather(Call *call) {
   size_t width = next_count(call);
@@ -27,7 +33,7 @@ static void gather(Call *call) {
     const void *from = (const char *)examples.data + row * row_bytes;
     if (examples.type == BYTES) {
       size_t i = 0;
-      for (; i + LANES <= width; i += LANES) store(out + i, load_bytes((const uint8_t *)from + i) / divisor, LANES);
+      for (; i + LANES <= width; i += LANES) store(out + i, divide_bytes(load_bytes((const uint8_t *)from + i), divisor), LANES);
       for (; i < width; i++) out[i] = ((const uint8_t *)from)[i] / divisor;
     } else if (examples.type == INTS) {
       EACH_VECTOR(width, store(out + i, __builtin_convertvector((ivec)load((const float *)from + i, n), vec) / divisor, n));

@@ -1,6 +1,6 @@
 // All the kernels and the loop that calls them, compiled once for each instruction set.
 #include "batch.h"
-#include "stages.h"
+#include "dots.h"
 #include "elementwise.h"
 #include "matrix.h"
 #include "names.h"
@@ -8,6 +8,8 @@
 #include "passes.h"
 #include "pooling.h"
 #include "sequence.h"
+#include "sparse.h"
+#include "stages.h"
 #include "winograd.h"
 
 // Multiply-adds that wait on nothing, for benchmarks to compare against. The result is their number.

@@ -29,8 +29,19 @@ enum { TILE = 4 };
     for (; i < length; i += LANES) tile(1, length - i, i, __VA_ARGS__);                       \
   } while (0)
 
+// Long vectors come from the last cache or from memory, faster when they are asked for this many floats early.
+enum { AHEAD = 512 };
+
+INLINE void fetch_tile(int vectors, const Buffer *buffers, size_t count, size_t i) {
+  if (vectors < TILE || buffers[0].length < 1 << 16) return;
+  for (size_t k = 0; k < count; k++) {
+    UNROLLED for (int line = 0; line < TILE * LANES; line += 16) fetch(buffers[k].data, i + line + AHEAD);
+  }
+}
+
 INLINE void combine_tile(int vectors, size_t n, size_t i, const Buffer *buffers, size_t terms, const float *weights) {
   vec totals[TILE];
+  fetch_tile(vectors, buffers, 1 + terms, i);
   const float *first = (const float *)buffers[1].data + i;
   UNROLLED for (int v = 0; v < vectors; v++) totals[v] = weights[0] * load(first + v * LANES, n);
   for (size_t k = 1; k < terms; k++) {
@@ -50,9 +61,29 @@ static void combine(Call *call) {
   EACH_TILE(length, combine_tile, buffers, terms, weights);
 }
 
+INLINE void combine_tiles(int vectors, size_t n, size_t i, const Buffer *buffers, size_t sums, const int32_t *terms,
+                          const float *weights) {
+  for (size_t s = 0; s < sums; buffers += 1 + terms[s], weights += terms[s], s++) {
+    combine_tile(vectors, n, i, buffers, terms[s], weights);
+  }
+}
+
+// Buffers: those of `combine`, for each sum in turn.
+static void combineAll(Call *call) {
+  size_t length = common_length(call, 2), sums = next_count(call), total = 0;
+  const int32_t *terms = call->code + call->position;
+  for (size_t s = 0; s < sums && !call->refused; s++) total += next_count(call);
+  require(call, sums + total == call->buffer_count);
+  const float *weights = next_weights(call, total);
+  if (call->refused) return;
+  const Buffer *buffers = call->buffers;
+  EACH_TILE(length, combine_tiles, buffers, sums, terms, weights);
+}
+
 INLINE void differences_tile(int vectors, size_t n, size_t i, const Buffer *buffers, size_t terms, const float *weights,
                              bool has_base) {
   vec totals[TILE], origins[TILE];
+  fetch_tile(vectors, buffers + 1, 2 + terms, i);
   const float *base = (const float *)buffers[1].data + i, *origin = (const float *)buffers[2].data + i;
   UNROLLED for (int v = 0; v < vectors; v++) totals[v] = splat(0), origins[v] = load(origin + v * LANES, n);
   for (size_t k = 0; k < terms; k++) {

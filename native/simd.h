@@ -101,6 +101,9 @@ INLINE float *settled(const float *pointer) {
   return (float *)pointer;
 }
 
+// Asks for a cache line early. It reads nothing, so the address may lie outside the array.
+INLINE void fetch(const float *from, size_t ahead) { __builtin_prefetch((const void *)((uintptr_t)from + 4 * ahead)); }
+
 // AddressSanitizer does not see masked loads and stores, so it is shown their first and last floats.
 INLINE void show_sanitizer(const volatile float *at, size_t n) {
 #ifdef __SANITIZE_ADDRESS__

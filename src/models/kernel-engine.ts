@@ -9,8 +9,9 @@ import type { Vector } from "../shared/vectors";
 import { dropoutMask, gatherBatch, gatherRows } from "./batch";
 import { probedShape, type ModelPlan } from "./built-in";
 import type { Batch, Engine } from "./engine";
-import type { Mode } from "./layers/builder";
-import { compilePass, type Pass } from "./pass";
+import type { Deferred, Mode } from "./layers/builder";
+import { deferrable, heldFloats, RUN_ROWS } from "./layers/deferred";
+import { compilePass, compileRun, type Pass, type Run } from "./pass";
 
 export interface KernelEngineOptions {
   plan: ModelPlan;
@@ -24,9 +25,18 @@ const SCORED_ROWS = 48;
 /** Clients of every size, each trained on all its rows at once, would otherwise fill memory with programs. */
 const MOST_PASSES = 256;
 
+/** After the last batch that fits in a run with `batches[first]`. */
+function endOfRun(batches: readonly Batch[], first: number): number {
+  let end = first;
+  for (let rows = 0; end < batches.length && (rows += batches[end].rows.length) <= RUN_ROWS;) end++;
+  return end;
+}
+
 export function createKernelEngine({ plan, layout, data, seed }: KernelEngineOptions): Engine {
   const { outputs } = data;
   const isRegression = data.task === "regression";
+  const deferred = deferrable(plan.layers);
+  const held = alignedFloats(deferred ? heldFloats(deferred) : 0);
   const passes: Record<Mode, Map<number, Pass>> = {
     score: new Map(),
     probe: new Map(),
@@ -34,22 +44,18 @@ export function createKernelEngine({ plan, layout, data, seed }: KernelEngineOpt
     gradient: new Map(),
     sgd: new Map(),
   };
+  const [passesInRuns, runs] = [new Map<number, Pass>(), new Map<number, Run>()];
   let scratch = alignedFloats(0);
-  // Every pass takes its input at the same offset, and views are slow to make.
-  let input = scratch;
+
+  function remember<Compiled extends Pass | Run>(known: Map<number, Compiled>, key: number, made: Compiled): Compiled {
+    if (known.size >= MOST_PASSES) known.clear();
+    known.set(key, made);
+    if (made.floats > scratch.length) scratch = alignedFloats(made.floats);
+    return made;
+  }
 
   function passFor(mode: Mode, rows: number): Pass {
-    let pass = passes[mode].get(rows);
-    if (pass !== undefined) return pass;
-    invariant(rows > 0, "a batch to have rows");
-    pass = compilePass(plan, layout, data, mode, rows);
-    if (passes[mode].size >= MOST_PASSES) passes[mode].clear();
-    passes[mode].set(rows, pass);
-    if (pass.floats > scratch.length) {
-      scratch = alignedFloats(pass.floats);
-      input = scratch.subarray(pass.input);
-    }
-    return pass;
+    return passes[mode].get(rows) ?? remember(passes[mode], rows, compilePass(plan, layout, data, mode, rows));
   }
 
   function checked(vector: Vector): Float32Array {
@@ -93,30 +99,63 @@ export function createKernelEngine({ plan, layout, data, seed }: KernelEngineOpt
     return correct;
   }
 
-  function train(mode: Mode, weights: Vector, target: Vector, batch: Batch, rate: number): number {
-    const rows = batch.rows.length;
-    const pass = passFor(mode, rows);
+  function runPass(pass: Pass, weights: Vector, target: Vector, batch: Batch, rate: number): number {
     writeLabels(pass, data.train, batch.rows);
-    gatherBatch(input, data, seed, batch);
     for (const mask of pass.masks)
       dropoutMask(scratch.subarray(mask.start, mask.end), mask.rate, seed, batch, mask.layer);
     scratch[pass.rate] = -rate;
-    runProgram(pass.program, scratch, checked(weights), checked(target));
-    return summedLoss(pass, rows) / rows;
+    // Each buffer costs time at the boundary, which a tiny model would notice.
+    if (deferred) runProgram(pass.program, scratch, checked(weights), checked(target), held);
+    else runProgram(pass.program, scratch, checked(weights), checked(target));
+    return summedLoss(pass, batch.rows.length) / batch.rows.length;
+  }
+
+  function train(mode: Mode, weights: Vector, target: Vector, batch: Batch, rate: number): number {
+    const pass = passFor(mode, batch.rows.length);
+    gatherBatch(scratch, data, seed, batch);
+    return runPass(pass, weights, target, batch, rate);
+  }
+
+  function trainRun(layer: Deferred, start: Vector, end: Vector, batches: Batch[], rates: number[]): number[] {
+    let rows = 0;
+    const steps = batches.map((batch) => {
+      const [seen, size] = [rows, batch.rows.length];
+      gatherBatch(held.subarray(seen * layer.inner), data, seed, batch);
+      rows += size;
+      const key = seen * RUN_ROWS + size;
+      return (
+        passesInRuns.get(key) ??
+        remember(passesInRuns, key, compilePass(plan, layout, data, "sgd", size, { ...layer, seen }))
+      );
+    });
+    const { opening, closing } = runs.get(rows) ?? remember(runs, rows, compileRun(layout, layer, rows));
+    runProgram(opening, scratch, checked(start), checked(end), held);
+    const losses = steps.map((pass, i) => runPass(pass, i === 0 ? start : end, end, batches[i], rates[i]));
+    runProgram(closing, scratch, checked(start), checked(end), held);
+    return losses;
   }
 
   return {
     lossAndGradient: (model, batch, gradient) => train("gradient", model, gradient, batch, 0),
     loss: (model, batch) => train("loss", model, model, batch, 0),
-    sgd: (start, end, batches, rates) =>
-      batches.map((batch, i) => train("sgd", i === 0 ? start : end, end, batch, rates[i])),
+    sgd(start, end, batches, rates) {
+      const losses: number[] = [];
+      while (losses.length < batches.length) {
+        const first = losses.length;
+        const [weights, last] = [first === 0 ? start : end, deferred ? endOfRun(batches, first) : first];
+        if (deferred && last > first + 1) {
+          losses.push(...trainRun(deferred, weights, end, batches.slice(first, last), rates.slice(first, last)));
+        } else losses.push(train("sgd", weights, end, batches[first], rates[first]));
+      }
+      return losses;
+    },
     score(model, examples, rows) {
       const score = { loss: 0, correct: 0 };
       for (let first = 0; first < rows.length; first += SCORED_ROWS) {
         const some = rows.subarray(first, first + SCORED_ROWS);
         const pass = passFor("score", some.length);
         writeLabels(pass, examples, some);
-        gatherRows(input, data, examples, some);
+        gatherRows(scratch, data, examples, some);
         runProgram(pass.program, scratch, checked(model));
         score.loss += summedLoss(pass, some.length);
         if (!isRegression) score.correct += countCorrect(pass, some.length);
@@ -128,9 +167,9 @@ export function createKernelEngine({ plan, layout, data, seed }: KernelEngineOpt
       invariant(values.length === length && inputGradient.length === length, `a probe of ${length} numbers`);
       const pass = passFor("probe", 1);
       scratch.fill(label, pass.labels, pass.labels + outputs);
-      input.set(values);
+      scratch.set(values);
       runProgram(pass.program, scratch, checked(model), checked(gradient));
-      inputGradient.set(input.subarray(0, length));
+      inputGradient.set(scratch.subarray(0, length));
       return summedLoss(pass, 1);
     },
   };

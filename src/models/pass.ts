@@ -1,26 +1,28 @@
 /** Compiles a model and its loss into one program, for one mode and one batch size. */
 import type { Dataset } from "../shared/dataset";
-import { InputError } from "../shared/errors";
+import { InputError, invariant } from "../shared/errors";
 import { addScaled } from "../shared/kernels/elementwise";
 import type { Program } from "../shared/kernels/program";
 import { softmaxLoss } from "../shared/kernels/sequence";
 import type { Layout } from "../shared/layout";
 import { product } from "../shared/math";
 import { probedShape, type ModelPlan } from "./built-in";
-import { Builder, copyFloats, type Mode } from "./layers/builder";
+import { Builder, copyFloats, type Deferred, type Mode } from "./layers/builder";
+import { closeRun, openRun } from "./layers/deferred";
 import { emitLayers } from "./layers/emit";
 import { placeRegions } from "./layers/memory";
 import { fromTorchOrder, toTorchOrder } from "./layers/plain";
 import { MOST_FLOATS } from "./layers/plan";
 
-/** What the engine reads and writes around a run, as offsets into the scratch buffer. */
+/**
+ * What the engine reads and writes around a pass, as offsets into the scratch buffer. The input lies at its start, and
+ * a probe leaves the input's gradient there.
+ */
 export interface Pass {
   program: Program;
   /** The length of that buffer. */
   floats: number;
   rate: number;
-  /** A probe leaves the input's gradient here. */
-  input: number;
   /** One class index a row, or its regression targets. */
   labels: number;
   masks: { layer: string; rate: number; start: number; end: number }[];
@@ -31,11 +33,35 @@ export interface Pass {
   sums: number;
 }
 
-export function compilePass(plan: ModelPlan, layout: Layout, data: Dataset, mode: Mode, rows: number): Pass {
-  const build = new Builder(layout, mode, rows);
+/** The programs around a run of steps with a deferred layer, and the scratch that they need. */
+export interface Run {
+  opening: Program;
+  closing: Program;
+  floats: number;
+}
+
+export function compileRun(layout: Layout, deferred: Deferred, rows: number): Run {
+  const [opening, closing] = [openRun, closeRun].map((emit) => {
+    const build = new Builder(layout, "sgd", rows);
+    emit(build, deferred);
+    return placeRegions(build.regions, build.blocks());
+  });
+  return { opening, closing, floats: Math.max(opening.floats, closing.floats) };
+}
+
+export function compilePass(
+  plan: ModelPlan,
+  layout: Layout,
+  data: Dataset,
+  mode: Mode,
+  rows: number,
+  deferred?: Deferred,
+): Pass {
+  invariant(rows > 0, "a batch to have rows");
+  const build = new Builder(layout, mode, rows, deferred);
   const count = rows * data.outputs;
   const shape = mode === "probe" ? probedShape(plan) : plan.input;
-  const input = build.pinned(rows * product(shape), product(shape));
+  const input = build.input(shape);
   const [labels, outputs, margins, sums] = [count, count, rows, rows].map((size) => build.pinned(size));
 
   const startsFlat = plan.layers[0].type === "flatten";
@@ -65,7 +91,6 @@ export function compilePass(plan: ModelPlan, layout: Layout, data: Dataset, mode
     program: { blocks },
     floats,
     rate: offsetOf(build.rate),
-    input: offsetOf(input),
     labels: offsetOf(labels),
     masks: build.masks.map(({ at, ...mask }) => ({
       ...mask,

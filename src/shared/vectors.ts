@@ -53,6 +53,29 @@ export function combine(out: Vector, weights: readonly number[], vectors: readon
   }
 }
 
+export interface Combination {
+  out: Vector;
+  weights: readonly number[];
+  vectors: readonly Vector[];
+}
+
+/** The same as `combine` on each in turn, but a vector that several of them use comes from memory once. */
+export function combineAll(list: readonly Combination[]): void {
+  if (list.length > 1 && isLong(list[0].out)) {
+    const [all, counts, factors]: [Vector[], number[], number[]] = [[], [list.length], []];
+    for (const { out, weights, vectors } of list) {
+      check(list[0].out, out);
+      checkTerms(out, weights, vectors);
+      counts.push(vectors.length);
+      all.push(out);
+      for (const vector of vectors) all.push(vector);
+      for (const weight of weights) factors.push(weight);
+    }
+    if (native("combineAll", all, counts, factors) !== undefined) return;
+  }
+  for (const { out, weights, vectors } of list) combine(out, weights, vectors);
+}
+
 /** out = v₀ + v₁ + … */
 export function sum(out: Vector, ...vectors: Vector[]): void {
   combine(

@@ -3,7 +3,7 @@ import { useKernels, type KernelSet } from "../../src/shared/kernels";
 import type { NativeBuffer } from "../../src/shared/kernels/addon";
 import { gather, randomMask, standardize } from "../../src/shared/kernels/batch";
 import * as elementwise from "../../src/shared/kernels/elementwise";
-import { addSparseProduct, dots, multiply, transpose } from "../../src/shared/kernels/matrix";
+import { addSparseProduct, dots, multiply, outerProducts, transpose } from "../../src/shared/kernels/matrix";
 import { moments, normalize, normalizeBackward } from "../../src/shared/kernels/norm";
 import { maxPool, maxPoolBackward, meanPool, meanPoolBackward } from "../../src/shared/kernels/pooling";
 import { runProgram, type Step } from "../../src/shared/kernels/program";
@@ -91,12 +91,21 @@ const steps: Record<string, (d: Draw) => Step> = {
     const b = d.array(max(...bInner) + max(...bPieces) + width);
     return addSparseProduct({ width, bInner, bPieces, outRows, outPieces, out, a, b });
   },
+  outerProducts(d) {
+    const [pairs, rows, width, oneIn] = [d.int(1, 64), d.size(40), d.size(600), d.size(12)];
+    const stride = width + d.int(0, 3);
+    const [out, b] = [rows, pairs].map((count) => d.array((count - 1) * stride + width));
+    const base = d.int(0, 2) ? d.maybe(() => d.array((rows - 1) * stride + width)) : out;
+    const a = d.array(pairs * rows, () => (d.int(1, oneIn) === 1 ? d.value() : 0));
+    return outerProducts({ pairs, rows, width, stride, out, base, factor: d.maybe(() => d.array(1)), a, b });
+  },
   dots(d) {
     const [rows, outputs, inner] = [d.size(80), d.size(14), d.size(100)];
     const baseStride = d.int(0, 1) * outputs;
     const base = d.maybe(() => d.array((rows - 1) * baseStride + outputs));
-    const inputs = { x: d.array(rows * inner), weights: d.array(outputs * inner) };
-    return dots({ rows, outputs, inner, baseStride, out: d.array(rows * outputs), base, ...inputs });
+    const stride = inner + d.int(0, 3);
+    const [x, weights] = [rows, outputs].map((count) => d.array((count - 1) * stride + inner));
+    return dots({ rows, outputs, inner, stride, baseStride, out: d.array(rows * outputs), base, x, weights });
   },
   transpose(d) {
     const [rows, columns] = [d.int(1, 40), d.int(1, 40)];
@@ -166,6 +175,19 @@ const passes: Record<string, (d: Draw) => Case["run"]> = {
   combine(d) {
     const [weights, out] = [sameLength(d, d.size(20)), d.int(0, 1)];
     return (b) => vectors.combine(b.at(-out)!, weights, b);
+  },
+  combineAll(d) {
+    const pool = sameLength(d, d.size(6));
+    const pick = () => d.int(0, pool.length - 1);
+    const sums = Array.from({ length: d.int(2, 5) }, () => Array.from({ length: d.int(2, 6) }, pick));
+    return (b) =>
+      vectors.combineAll(
+        sums.map(([out, ...terms]) => ({
+          out: b[out],
+          weights: terms.map((k) => pool[k]),
+          vectors: terms.map((k) => b[k]),
+        })),
+      );
   },
   addDifferences(d) {
     const [weights, hasBase, out] = [sameLength(d, d.size(12) + 2).slice(3), d.int(0, 1), d.int(0, 2)];

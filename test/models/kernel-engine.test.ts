@@ -113,6 +113,37 @@ describe.each(models)("%s", (_, model, data) => {
   });
 });
 
+describe.each([true, false])("a wide first layer (bias: %s), whose updates wait for a run of steps", (bias) => {
+  const { engine, layout, weights } = setUp(layers(dense(70, { bias }), "relu", "dense"), randomData([130]));
+  // Two runs with a lone step between them.
+  const batches = [10, 1, 25, 60, 7, 7].map((size, step) =>
+    batchOf(
+      Array.from({ length: size }, (_, i) => (7 * i + step) % 60),
+      step,
+    ),
+  );
+  const rates = batches.map((_, i) => 0.1 + 0.05 * i);
+
+  test("ends where step-by-step SGD does", () => {
+    const [expected, end, gradient] = [weights.slice(), weights.slice(), new Float32Array(layout.size)];
+    const losses = engine.sgd!(weights, end.fill(NaN), batches, rates);
+    batches.forEach((next, i) => {
+      expect(losses[i]).toBeCloseTo(engine.lossAndGradient(expected, next, gradient), 5);
+      combine(expected, [1, -rates[i]], [expected, gradient]);
+    });
+    expect(Math.max(...end.map((value, i) => Math.abs(value - expected[i])))).toBeLessThan(1e-6);
+  });
+
+  test("gives the same bits on every kernel set, in place or not", () => {
+    const [first, ...others] = availableKernels().map((set, i) => {
+      useKernels(set);
+      const end = weights.slice();
+      return [engine.sgd!(i === 0 ? end : weights, end, batches, rates), end];
+    });
+    for (const other of others) expect(other).toEqual(first);
+  });
+});
+
 /** One feature, with the given values and labels. */
 function tiny(values: number[], labels: number[]) {
   const examples = { rows: values.length, x: Float32Array.from(values), y: Int32Array.from(labels) };

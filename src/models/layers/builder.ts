@@ -31,8 +31,20 @@ export interface Mask {
   at: Ref;
 }
 
+/** A first dense layer whose update waits for the end of a run of SGD steps. */
+export interface Deferred {
+  name: string;
+  inner: number;
+  outputs: number;
+  hasBias: boolean;
+  isSparse: boolean;
+  /** The rows of the run's earlier steps. */
+  seen: number;
+}
+
 export class Builder {
-  readonly regions: Region[] = [];
+  /** The first is kept for the input, so that it lies at the start of the scratch. */
+  readonly regions: Region[] = [{ size: 0, stride: 0, pinned: true }];
   /** For the engine to fill before each run. */
   readonly masks: Mask[] = [];
   /** The engine writes minus the learning rate here. */
@@ -45,12 +57,18 @@ export class Builder {
     readonly layout: Layout,
     readonly mode: Mode,
     readonly rows: number,
+    readonly deferred?: Deferred,
   ) {
     this.rate = this.pinned(1);
   }
 
   get isTraining(): boolean {
     return this.mode !== "score" && this.mode !== "probe";
+  }
+
+  input(shape: readonly number[]): Ref {
+    this.regions[0] = { size: this.rows * product(shape), stride: product(shape), pinned: true };
+    return { buffer: FIRST_REGION, offset: 0, stride: product(shape) };
   }
 
   /** Scratch, with undefined contents. */

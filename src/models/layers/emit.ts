@@ -3,6 +3,7 @@ import { add, reluBackward, reluForward, tanhBackward, tanhForward } from "../..
 import type { Ref } from "../../shared/kernels/program";
 import type { Activation, Builder, Emitted } from "./builder";
 import { conv } from "./conv";
+import { deferredDense } from "./deferred";
 import { dense } from "./dense";
 import { batchNorm, groupNorm, layerNorm } from "./norm";
 import { activation, combined, dropout, flatten, pool } from "./plain";
@@ -23,7 +24,9 @@ function residual(build: Builder, layer: Planned<"residual">, input: Activation)
 function emitLayer(build: Builder, layer: PlannedLayer, input: Activation, next: PlannedLayer | undefined): Emitted {
   switch (layer.type) {
     case "dense":
-      return dense(build, layer, input);
+      return build.deferred?.name === layer.name
+        ? deferredDense(build, build.deferred)
+        : dense(build, layer, input, next?.type === "relu");
     case "conv":
       return conv(build, layer, input, next?.type === "max-pool" && next.stride > 1);
     case "relu":

@@ -5,7 +5,9 @@ import { isRef, type Block, type Ref, type Step } from "../../shared/kernels/pro
 export const SCRATCH = 0;
 export const WEIGHTS = 1;
 export const TARGET = 2;
-export const FIRST_REGION = 3;
+/** Outlives a pass: see deferred.ts. */
+export const HELD = 3;
+export const FIRST_REGION = 4;
 
 export interface Region {
   size: number;

@@ -1,10 +1,9 @@
 /** Embeddings and LSTMs. */
 import { add, copyRows, fill } from "../../shared/kernels/elementwise";
-import { dots } from "../../shared/kernels/matrix";
 import { shift, type Ref } from "../../shared/kernels/program";
 import { embed, embedBackward, lstmCell, lstmCellBackward } from "../../shared/kernels/sequence";
 import { copyFloats, type Activation, type Builder, type Emitted } from "./builder";
-import { inputGradient, learnWeights, sumRows } from "./dense";
+import { forward, inputGradient, sumRows, weightGradient } from "./dense";
 import type { Planned } from "./plan";
 
 /** An embedding whose input holds a weight for each word at each position. */
@@ -18,8 +17,7 @@ function blendedEmbedding(build: Builder, layer: Planned<"embedding">, blend: Re
     output,
     backward(dy) {
       const out = build.batchOf([layer.input[0], layer.vocabulary]);
-      build.once(dots({ ...linear, baseStride: 0, out, base: undefined, x: dy, weights: build.weights(name) }));
-      learnWeights(build, name, linear, blend, dy);
+      build.once(forward(linear, dy, build.weights(name), out), weightGradient(linear, blend, dy, build.update(name)));
       return out;
     },
   };
@@ -65,13 +63,13 @@ function lstmLevel(build: Builder, layer: Planned<"lstm">, level: number, input:
   const [hidden, cells] = [0, 1].map(() => shift(build.floats((steps + 1) * state), 0, state));
   build.once(
     add({ count: outputs, out: bias, x: weights("bias_ih"), y: weights("bias_hh") }),
-    dots({ ...fromInput, baseStride: 0, out: gates, base: bias, x: input.at, weights: weights("weight_ih") }),
+    forward(fromInput, input.at, weights("weight_ih"), gates, bias),
     fill({ count: state, value: 0, out: hidden }),
     fill({ count: state, value: 0, out: cells }),
   );
   build.repeat(
     steps,
-    dots({ ...fromHidden, baseStride: outputs, out: gates, base: gates, x: hidden, weights: weights("weight_hh") }),
+    forward(fromHidden, hidden, weights("weight_hh"), gates, gates, outputs),
     lstmCell({ rows, units, gates, before: cells, after: shift(cells, state), hidden: shift(hidden, state) }),
   );
   return {
@@ -88,8 +86,10 @@ function lstmLevel(build: Builder, layer: Planned<"lstm">, level: number, input:
       );
       const dx = input.learned ? build.floats(fromInput.rows * fromInput.inner) : undefined;
       if (dx) build.once(inputGradient(fromInput, gates, weights("weight_ih"), dx));
-      learnWeights(build, tensor("weight_ih"), fromInput, gates, input.at);
-      learnWeights(build, tensor("weight_hh"), { ...fromHidden, rows: fromInput.rows }, gates, hidden);
+      build.once(
+        weightGradient(fromInput, gates, input.at, build.update(tensor("weight_ih"))),
+        weightGradient({ ...fromHidden, rows: fromInput.rows }, gates, hidden, build.update(tensor("weight_hh"))),
+      );
       for (const kind of ["bias_ih", "bias_hh"]) {
         build.once(sumRows(build, fromInput.rows, outputs, gates, build.update(tensor(kind))));
       }

@@ -66,25 +66,63 @@ export const addSparseProduct = defineKernel(
   },
 );
 
-/** out = base + x·weightsᵀ, with each dot product padded with zeros and summed over 16 lanes. `out` may be `base`. */
+export const MOST_PAIRS = 64;
+
+/**
+ * out = base + factor·(aᵀ·b), skipping the zeros of `a`. Both have `pairs` rows, at most MOST_PAIRS. The rows of `b`,
+ * `base` and `out` lie `stride` apart. `out` may be `base`.
+ */
+export const outerProducts = defineKernel(
+  "outerProducts",
+  {
+    pairs: "int",
+    rows: "int",
+    width: "int",
+    stride: "int",
+    out: "array",
+    base: "optional",
+    factor: "optional",
+    a: "array",
+    b: "array",
+  },
+  ({ pairs, rows, width, stride, out, base, factor, a, b }) => {
+    for (let i = 0; i < rows; i++) {
+      const kept: number[] = [];
+      for (let k = 0; k < pairs; k++) if (a[k * rows + i] !== 0) kept.push(k);
+      for (let j = 0, at = i * stride; j < width; j++, at++) {
+        let sum = 0;
+        for (const k of kept) sum = fma(a[k * rows + i], b[k * stride + j], sum);
+        if (factor) sum = fround(sum * factor[0]);
+        if (kept.length === 0) out[at] = base ? base[at] : 0;
+        else out[at] = base ? sum + base[at] : sum;
+      }
+    }
+  },
+);
+
+/**
+ * out = base + x·weightsᵀ, with each dot product padded with zeros and summed over 16 lanes. The rows of `x` and
+ * `weights` lie `stride` apart. `out` may be `base`.
+ */
 export const dots = defineKernel(
   "dots",
   {
     rows: "int",
     outputs: "int",
     inner: "int",
+    stride: "int",
     baseStride: "int",
     out: "array",
     base: "optional",
     x: "array",
     weights: "array",
   },
-  ({ rows, outputs, inner, baseStride, out, base, x, weights }) => {
+  ({ rows, outputs, inner, stride, baseStride, out, base, x, weights }) => {
     const lanes = new Float32Array(16);
     for (let i = 0; i < rows; i++) {
       for (let j = 0; j < outputs; j++) {
         lanes.fill(0);
-        for (let k = 0; k < inner; k++) lanes[k & 15] = fma(x[i * inner + k], weights[j * inner + k], lanes[k & 15]);
+        for (let k = 0; k < inner; k++) lanes[k & 15] = fma(x[i * stride + k], weights[j * stride + k], lanes[k & 15]);
         for (let k = inner; k % 16 !== 0; k++) lanes[k & 15] += 0;
         for (let half = 8; half >= 1; half /= 2) for (let k = 0; k < half; k++) lanes[k] += lanes[k + half];
         out[i * outputs + j] = base ? lanes[0] + base[i * baseStride + j] : lanes[0];
