@@ -1,0 +1,27 @@
+// Loads the tests' kernel cases, and the sources that they call, straight from TypeScript.
+import { createRequire } from "node:module";
+import { transformFileSync } from "@swc/core";
+
+const require = createRequire(import.meta.url);
+require.extensions[".ts"] = (module, file) => {
+  const { code } = transformFileSync(file, { jsc: { target: "es2022" }, module: { type: "commonjs" } });
+  module._compile(code, file);
+};
+
+export const { firstDifference, kernelNames, makeCase, outcome } = require("../test/kernels/cases.ts");
+export const { availableKernels, useAddon, useKernels } = require("../src/shared/kernels/index.ts");
+export const { compilerFlags, loadAddon, nativeFolder } = require("../src/shared/kernels/addon.ts");
+export const { compileAddon } = require("../src/shared/kernels/build.ts");
+export const { below, stream } = require("../src/shared/random.ts");
+
+/** Compares every kernel of `set` with its twin on `count` seeded cases, and throws at the first difference. */
+export function compareWithTwins(set, count) {
+  for (const name of kernelNames) {
+    for (let seed = 0; seed < count; seed++) {
+      const call = makeCase(name, seed);
+      const difference = firstDifference(outcome(call, set), outcome(call, "portable"));
+      if (difference) throw new Error(`${name} on ${set} differs from its twin with seed ${seed}, at ${difference}`);
+    }
+  }
+  return `${kernelNames.length} kernels on ${set} give their twins' bits in ${count} cases each`;
+}
