@@ -5,17 +5,25 @@ import { KERNEL_CHOICES, type ExecutionOptions } from "../study/options";
 
 export const EXIT = { done: 0, failed: 1, badInput: 2, interrupted: 130 } as const;
 
-export type ExecutionFlags = Pick<ExecutionOptions, "workers" | "kernels" | "stateMemoryMb">;
+export type ExecutionFlags = Omit<ExecutionOptions, "signal" | "onEvent">;
 
 export interface CommonFlags {
   set?: Mapping;
   json?: boolean;
 }
 
-function wholeNumber(text: string): number {
+export function wholeNumber(text: string): number {
   if (!/^\d+$/.test(text)) throw new InvalidArgumentError("Give a whole number, 0 or more.");
   return Number(text);
 }
+
+function seconds(text: string): number {
+  if (!/^\d+(\.\d+)?$/.test(text) || Number(text) === 0) throw new InvalidArgumentError("Give seconds, above 0.");
+  return Number(text);
+}
+
+export const kernelsFlag = (): Option =>
+  new Option("--kernels <set>", "the instruction set; all give the same bits").choices(KERNEL_CHOICES);
 
 export const workersFlag = (): Option =>
   new Option("--workers <n>", "worker threads; 0 runs inline (default: one for each core)").argParser(wholeNumber);
@@ -27,24 +35,40 @@ export const setFlag = (): Option =>
 
 export const jsonFlag = (): Option => new Option("--json", "print the result as JSON");
 
+/** A complaint about a mistyped flag quotes it, with the password of any URL in it. */
+export const hidingPasswords = (command: Command): Command =>
+  command.configureOutput({ outputError: (text, write) => write(text.replace(/:\/\/.*@/, "://…@")) });
+
 export function withExecutionFlags(command: Command): Command {
-  return command
+  return hidingPasswords(command)
     .addOption(workersFlag())
-    .addOption(new Option("--kernels <set>", "the instruction set; all give the same bits").choices(KERNEL_CHOICES))
+    .addOption(kernelsFlag())
     .option(
       "--state-memory-mb <n>",
       "client state kept in memory before it spills to disk (default: 2048)",
       wholeNumber,
+    )
+    .option(
+      "--cluster <url>",
+      "use the workers of this Valkey or Redis server: redis://HOST:PORT, or rediss:// for TLS",
+    )
+    .option("--task-seconds <n>", "on a cluster, a task's time limit (default: 3600; 86400 for a study's run)", seconds)
+    .option("--task-attempts <n>", "on a cluster, how often a task may be tried (default: 3)", wholeNumber)
+    .option("--budget-seconds <n>", "on a cluster, stop at a checkpoint after this many worker-seconds", seconds)
+    .option(
+      "--lease-seconds <n>",
+      "on a cluster, the silence after which a worker counts as dead (default: 30)",
+      seconds,
     );
 }
 
 /** The first Ctrl-C or SIGTERM asks for a clean stop. The second exits at once. */
-export function interruptSignal(): AbortSignal {
+export function interruptSignal(next = "Stopping after this round."): AbortSignal {
   const controller = new AbortController();
   for (const signal of ["SIGINT", "SIGTERM"]) {
     process.on(signal, () => {
       if (controller.signal.aborted) process.exit(EXIT.interrupted);
-      console.error("\nStopping after this round. Press Ctrl-C again to exit at once.");
+      console.error(`\n${next} Press Ctrl-C again to exit at once.`);
       controller.abort();
     });
   }

@@ -1,8 +1,9 @@
 /** Shows a run's events on stderr: a bar on a terminal, plain lines otherwise. */
 import { SingleBar } from "cli-progress";
+import type { WorkerUsage } from "../coordinator/executors";
 import { valueOf, type MetricsRow } from "../experiment/metrics";
 import type { RunEvent } from "../study/options";
-import { counted, duration, metricValue, short, size, whole } from "./format";
+import { aligned, counted, duration, metricValue, short, size, whole } from "./format";
 
 export interface Progress {
   onEvent: (event: RunEvent) => void;
@@ -18,6 +19,15 @@ function headline(row: MetricsRow): string {
     return value === undefined ? [] : [`${metric} ${metricValue(metric, value)}`];
   });
   return shown.slice(0, 2).join(", ");
+}
+
+/** A table of what each worker of a cluster did. */
+export function describeUsage(usage: readonly WorkerUsage[]): string {
+  const rows = usage.map(({ worker, tasks, seconds, failures, bytesReceived, bytesSent }) => [
+    ...[worker, whole(tasks), duration(seconds), whole(failures)],
+    ...[size(bytesReceived), size(bytesSent)],
+  ]);
+  return aligned([["Worker", "Tasks", "Time", "Failures", "Received", "Sent"], ...rows]);
 }
 
 export function showProgress(): Progress {
@@ -97,6 +107,9 @@ export function showProgress(): Progress {
             `downloading ${name}: ${size(bytes)}${totalBytes ? ` of ${size(totalBytes)}` : ""}`;
           return show(name, bytes, totalBytes ?? Infinity, text, bytes === totalBytes);
         }
+        case "waiting":
+          stop();
+          return console.error(event.message);
         case "warning":
           stop();
           return console.error(`warning: ${event.message}`);

@@ -1,5 +1,18 @@
-import type { Command } from "commander";
+import { Option, type Command } from "commander";
+import type { WorkerOptions } from "../study/cluster/worker";
+import { hidingPasswords, interruptSignal, kernelsFlag, wholeNumber } from "./flags";
 
 export function workerCommand(program: Command): void {
-  program.command("worker").description("join a cluster");
+  hidingPasswords(program.command("worker"))
+    .description("join a cluster, and serve its runs and studies until interrupted")
+    .requiredOption("--cluster <url>", "the Valkey or Redis server, as redis://HOST:PORT or rediss://HOST:PORT")
+    .addOption(new Option("--workers <n>", "threads (default: one for each core)").argParser(wholeNumber))
+    .addOption(kernelsFlag())
+    .option("--name <name>", "its name in messages and summaries (default: the host name and process id)")
+    .option("--allow-code", "run the plug-ins and model modules that anyone with access to the server sends")
+    .action(async (flags: Omit<WorkerOptions, "signal" | "log">) => {
+      const { serveCluster } = await import("../study/cluster/worker");
+      const signal = interruptSignal("Handing the tasks in progress back.");
+      await serveCluster({ ...flags, signal, log: (message) => console.error(message) });
+    });
 }

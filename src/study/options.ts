@@ -1,12 +1,14 @@
 /** How a run executes and what it tells its caller. None of it changes a result. */
 import { z } from "zod";
-import type { Execution } from "../coordinator/executors";
+import { parseAddress } from "../coordinator/cluster/address";
+import type { ClusterSettings, Execution } from "../coordinator/executors";
 import { DEFAULT_STATE_BYTES } from "../coordinator/loop";
 import type { MetricsRow } from "../experiment/metrics";
 import { parseSource } from "../experiment/source";
 import type { LoadContext } from "../shared/context";
+import { InputError } from "../shared/errors";
 import { chooseKernels, type KernelSet } from "../shared/kernels";
-import { nonNegative, wholeNumber } from "../shared/schema";
+import { count, nonNegative, positive, wholeNumber } from "../shared/schema";
 
 export type RunEvent =
   | {
@@ -24,6 +26,7 @@ export type RunEvent =
   | { type: "metrics"; row: MetricsRow }
   | { type: "checkpoint"; round: number }
   | { type: "download"; name: string; bytes: number; totalBytes?: number }
+  | { type: "waiting"; message: string }
   | { type: "warning"; message: string };
 
 export interface ExecutionOptions {
@@ -32,9 +35,19 @@ export interface ExecutionOptions {
   kernels?: KernelSet | "auto";
   /** How much federated client state stays in memory before it spills to disk. 2048 by default. */
   stateMemoryMb?: number;
+  /** A Valkey or Redis server, as `redis://HOST:PORT` or `rediss://HOST:PORT`. Its workers take the place of `workers`. */
+  cluster?: string;
+  /** On a cluster, the time limit of a task: 3600 by default, or 86400 where a task is a whole run of a study. */
+  taskSeconds?: number;
+  /** On a cluster, how often a task may be tried. 3 by default. */
+  taskAttempts?: number;
+  /** On a cluster, the worker-seconds after which the run stops at a checkpoint, with the status `interrupted`. */
+  budgetSeconds?: number;
+  /** On a cluster, how long a worker may be silent before its tasks go to another. 30 by default. */
+  leaseSeconds?: number;
   /** Ends the run after the round in progress, with a checkpoint and the status `interrupted`. */
   signal?: AbortSignal;
-  /** Without it, warnings go to `process.emitWarning`. */
+  /** Without it, warnings and waits go to `process.emitWarning`. */
   onEvent?: (event: RunEvent) => void;
 }
 
@@ -46,6 +59,23 @@ const executionSchema = z.object({
   stateMemoryMb: nonNegative.default(DEFAULT_STATE_BYTES / 2 ** 20),
 });
 
+/** Timers cannot wait much longer. */
+const MOST_SECONDS = 2_000_000;
+
+const clusterSchema = z.object({
+  taskSeconds: positive.max(MOST_SECONDS).optional(),
+  taskAttempts: count.default(3),
+  budgetSeconds: positive.optional(),
+  leaseSeconds: z.number().min(1).max(MOST_SECONDS).default(30),
+});
+
+const parsed = <Schema extends z.ZodType>(schema: Schema, options: ExecutionOptions): z.output<Schema> =>
+  parseSource(schema, { value: { ...options }, directory: ".", locate: () => "" });
+
+function emitterOf({ onEvent }: ExecutionOptions): (event: RunEvent) => void {
+  return onEvent ?? ((event) => void ("message" in event && process.emitWarning(event.message, "FedloomWarning")));
+}
+
 /** Collects what loading and running have to say, and passes it on. */
 export interface Observer {
   warnings: string[];
@@ -55,12 +85,9 @@ export interface Observer {
   contextFor(seed: number): LoadContext;
 }
 
-export function observe({ onEvent, signal }: ExecutionOptions): Observer {
+export function observe(options: ExecutionOptions): Observer {
   const [warnings, checksums]: [string[], Record<string, string>] = [[], {}];
-  const emit =
-    onEvent ??
-    ((event: RunEvent): void =>
-      void (event.type === "warning" && process.emitWarning(event.message, "FedloomWarning")));
+  const [emit, { signal }] = [emitterOf(options), options];
   const warn = (message: string): void => {
     if (warnings.includes(message)) return;
     warnings.push(message);
@@ -81,11 +108,20 @@ export function observe({ onEvent, signal }: ExecutionOptions): Observer {
   };
 }
 
+export function clusterOf(options: ExecutionOptions, warn: (message: string) => void): ClusterSettings | undefined {
+  const { cluster, signal } = options;
+  if (cluster === undefined) {
+    const stray = clusterSchema.keyof().options.find((key) => options[key] !== undefined);
+    const flag = stray?.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
+    if (flag) throw new InputError(`--${flag}: this holds only on a cluster. Add --cluster, or leave it out.`);
+    return undefined;
+  }
+  const waiting = (message: string): void => emitterOf(options)({ type: "waiting", message });
+  return { address: parseAddress(cluster), ...parsed(clusterSchema, options), signal, warn, waiting };
+}
+
 export function executionOf(options: ExecutionOptions, warn: (message: string) => void): Execution {
-  const { workers, kernels, stateMemoryMb } = parseSource(executionSchema, {
-    value: { ...options },
-    directory: ".",
-    locate: () => "",
-  });
-  return { workers, kernels: chooseKernels(kernels, warn), stateBytes: stateMemoryMb * 2 ** 20 };
+  const { workers, kernels, stateMemoryMb } = parsed(executionSchema, options);
+  const cluster = clusterOf(options, warn);
+  return { workers, kernels: chooseKernels(kernels, warn), stateBytes: stateMemoryMb * 2 ** 20, cluster };
 }

@@ -4,17 +4,34 @@ import { stepsInTurn, rowsInSteps } from "../../algorithms/local";
 import { createNodeMemory, type NodeMemory } from "../../experiment/node-memory";
 import { isFederated, clientSize, methodOf, type World } from "../../experiment/world";
 import { processEnvironment } from "../../models/tfjs";
+import { InputError } from "../../shared/errors";
 import type { KernelSet } from "../../shared/kernels";
+import type { Address } from "../cluster/address";
 import { withRetries, type Executor } from "./executor";
 import { inlineExecutor } from "./inline";
 import { processExecutor } from "./processes";
 import { threadExecutor } from "./threads";
+import { backendOf, forTravel } from "./travel";
 
 export interface Execution {
   kernels: KernelSet;
   /** Without it, as many as suit the machine and the problem. 0 runs inline. */
   workers: number | undefined;
   stateBytes: number;
+  cluster?: ClusterSettings;
+}
+
+export interface ClusterSettings {
+  address: Address;
+  /** The default depends on whether a task is a whole run. */
+  taskSeconds?: number;
+  taskAttempts: number;
+  leaseSeconds: number;
+  budgetSeconds?: number;
+  /** Ends a wait for workers or for the server. */
+  signal?: AbortSignal;
+  warn: (message: string) => void;
+  waiting: (message: string) => void;
 }
 
 /** What one worker of a cluster did for a run or a study. */
@@ -62,18 +79,21 @@ function isTiny(world: World): boolean {
 }
 
 export async function hire(world: World, execution: Execution): Promise<Workforce> {
-  const { kernels, workers: requested } = execution;
+  const { kernels, workers: requested, cluster } = execution;
   const method = methodOf(world.settings);
-  const recipe = world.problem.type === "data" ? world.problem.recipe : undefined;
-  const native = recipe?.engine === "tfjs" && recipe.backend.name === "native" ? recipe.backend : undefined;
+  const light = forTravel(world);
+  if (cluster !== undefined) {
+    if (!isFederated(method)) {
+      throw new InputError(
+        `--cluster: ${method.name} is decentralized, and one such run is not split across machines: every node's model ` +
+          "would cross the network in every round. Run it without --cluster, or spread many runs with `fedloom compare`.",
+      );
+    }
+    return (await import("../cluster/workforce")).clusterWorkforce(light, cluster);
+  }
+  const backend = backendOf(world);
+  const native = backend?.name === "native" ? backend : undefined;
   const nodes = isFederated(method) ? undefined : createNodeMemory(world, method, native === undefined);
-  // Arrays given in place of files have been copied into the data set already.
-  const { data } = world.settings;
-  const light = {
-    ...world,
-    settings: { ...world.settings, data: data && { ...data, source: { type: data.source.type } } },
-  } as World;
-
   if (native !== undefined) {
     // The binding is never loaded into this process, so `--workers 0` means one child here.
     const workers = Math.max(1, requested ?? (native.gpus || availableParallelism()));

@@ -5,7 +5,7 @@ import type { Experiment } from "../../experiment/schema";
 import { isMapping, sourceOf, type Mapping } from "../../experiment/source";
 import type { World } from "../../experiment/world";
 import { loadWorld } from "../load";
-import { executionOf, observe, type ExecutionOptions, type RunEvent } from "../options";
+import { executionOf, observe, type ExecutionOptions, type Observer, type RunEvent } from "../options";
 import { resume } from "../resume";
 import { run } from "../run";
 import { drive } from "../session";
@@ -53,8 +53,9 @@ export function withoutTestRows(world: World): World {
   };
 }
 
-async function runTrial(
-  settings: Mapping,
+/** `load` gives the world, and tells the observer what reading it had to say. */
+export async function runTrial(
+  load: (observer: Observer) => World | Promise<World>,
   trial: NonNullable<Job["trial"]>,
   options: ExecutionOptions,
 ): Promise<Outcome> {
@@ -67,7 +68,7 @@ async function runTrial(
   };
   const observer = observe({ ...options, onEvent });
   const { status, metrics, summary } = await drive({
-    world: withoutTestRows(await loadWorld(sourceOf(settings), observer)),
+    world: withoutTestRows(await load(observer)),
     execution: executionOf(options, observer.warn),
     observer,
     signal: hopeless.signal,
@@ -90,7 +91,7 @@ export function storedOutcome(directory: string): Outcome | undefined {
 
 /** Runs a job in this thread, or on `options.workers` workers of its own. Every runner ends up here. */
 export async function runJob({ settings, trial, directory }: Job, options: ExecutionOptions): Promise<Outcome> {
-  if (trial) return runTrial(settings, trial, options);
+  if (trial) return runTrial((observer) => loadWorld(sourceOf(settings), observer), trial, options);
   // A run folder does not hold arrays that a program gave.
   const source = isMapping(settings.data) ? settings.data.source : undefined;
   const set = isMapping(source) && source.type === "arrays" ? { "data.source": source } : undefined;

@@ -5,34 +5,11 @@ import type Piscina from "piscina";
 import { InputError, messageOf, RunError } from "../../shared/errors";
 import { packageRoot } from "../../shared/files";
 import { shared } from "../../shared/memory";
+import { gate } from "../gate";
 import type { ExecutionOptions } from "../options";
 import { runJob, type Job, type Outcome } from "./job";
 import type { Runner } from "./runner";
 import type { Reply, Request } from "./thread";
-
-/** Starts work in the order of asking, as soon as the lanes that it needs are free. */
-function gate(lanes: number): <T>(needed: number, work: () => Promise<T>) => Promise<T> {
-  const waiting: { needed: number; start: () => void }[] = [];
-  let free = lanes;
-  function admit(): void {
-    while (waiting.length > 0 && waiting[0].needed <= free) {
-      free -= waiting[0].needed;
-      waiting.shift()?.start();
-    }
-  }
-  return async (needed, work) => {
-    await new Promise<void>((start) => {
-      waiting.push({ needed, start });
-      admit();
-    });
-    try {
-      return await work();
-    } finally {
-      free += needed;
-      admit();
-    }
-  };
-}
 
 async function startPool(threads: number): Promise<Piscina<Request, Reply>> {
   const { default: Pool } = await import("piscina");
