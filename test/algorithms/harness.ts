@@ -7,10 +7,21 @@ import { parse } from "csv-parse/sync";
 import type { RunOptions, RunResult } from "../../src";
 import type { TurnRecord } from "../../src/coordinator/loop";
 
-type Mapping = Record<string, unknown>;
+export type Mapping = Record<string, unknown>;
+
+interface Spy {
+  /** Each node's starting values, repeated to the model's length. */
+  starts?: number[][];
+  every?: number;
+}
+
+export interface Result extends RunResult {
+  /** With a spy: by round from 1, then by node. A node that was away has no entry. */
+  nodes: { model: number[]; scalars: number[]; state: Record<string, number[]> }[][];
+}
 
 const folder = mkdtempSync(join(tmpdir(), "fedloom-runs-"));
-const waiting = new Map<number, { resolve(result: RunResult): void; reject(error: Error): void }>();
+const waiting = new Map<number, { resolve(result: Result): void; reject(error: Error): void }>();
 let worker: Worker | undefined;
 let serial = 0;
 
@@ -20,14 +31,14 @@ afterAll(async () => {
 });
 
 /** Inline unless `workers` says otherwise. A failure's message starts with the name of its class. */
-export function simulate(experiment: Mapping | string, options: RunOptions = {}): Promise<RunResult> {
+export function simulate(experiment: Mapping | string, options: RunOptions = {}, spy?: Spy): Promise<Result> {
   worker ??= new Worker(join(__dirname, "runner.cjs"))
     .on("message", ({ id, result, error }) =>
       error ? waiting.get(id)!.reject(new Error(error)) : waiting.get(id)!.resolve(result),
     )
     .on("error", (error) => waiting.forEach(({ reject }) => reject(error)));
   const id = serial++;
-  worker.postMessage({ id, experiment, options });
+  worker.postMessage({ id, experiment, options, spy });
   return new Promise((resolve, reject) => waiting.set(id, { resolve, reject }));
 }
 
@@ -106,6 +117,13 @@ export const trace = (periods: number[][], repeatSeconds?: number): Mapping => (
   type: "trace",
   path: fileWith(`device,startSeconds,endSeconds\n${periods.join("\n")}\n`),
   repeatSeconds,
+});
+
+/** The topology with exactly these edges. */
+export const edges = (pairs: number[][], directed = false): Mapping => ({
+  type: "edges",
+  path: fileWith(pairs.join("\n"), ".edges"),
+  directed,
 });
 
 export const mbps = (bytesPerSecond: number): number => bytesPerSecond / 125_000;
