@@ -1,6 +1,7 @@
 /** When a run is over, and which of its models was best. */
 import { higherIsBetter, meets, MEASURES, valueOf, type MetricsRow } from "../experiment/metrics";
 import type { World } from "../experiment/world";
+import { isBefore } from "../network/instants";
 import { InputError, suggest } from "../shared/errors";
 import type { Totals } from "./loop";
 
@@ -70,8 +71,8 @@ export function stopReason(
 ): StopReason | undefined {
   if (stop.target !== undefined && Object.keys(stop.target).length > 0 && meets(row, stop.target)) return "target";
   if ((best?.age ?? 0) >= (stop.patience ?? Infinity)) return "patience";
-  if (totals.turns >= (stop.passes ?? Infinity) * clients) return "passes";
-  if (totals.simulatedSeconds >= (stop.simulatedSeconds ?? Infinity)) return "simulatedSeconds";
+  if (totals.turns / clients >= (stop.passes ?? Infinity)) return "passes";
+  if (!isBefore(totals.simulatedSeconds, stop.simulatedSeconds ?? Infinity)) return "simulatedSeconds";
   if (totals.bytesUp + totals.bytesDown >= (stop.bytes ?? Infinity)) return "bytes";
   return round >= rounds ? "rounds" : undefined;
 }

@@ -71,6 +71,7 @@ export function buildFaults(spec: NetworkSpec, nodes: number, context: LoadConte
       );
     }
   }
+  if (sitOut === 1) context.warn("network.sitOut is 1, so nobody ever takes part.");
   return {
     any: messageLoss > 0 || sitOut > 0 || joins.length + leaves.length + partitions.length > 0,
     messageLoss,

@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Worker } from "node:worker_threads";
 import { parse } from "csv-parse/sync";
-import type { RunOptions, RunResult } from "../../src";
+import type { Inspection, RunOptions, RunResult } from "../../src";
 import type { TurnRecord } from "../../src/coordinator/loop";
 
 export type Mapping = Record<string, unknown>;
@@ -21,7 +21,7 @@ export interface Result extends RunResult {
 }
 
 const folder = mkdtempSync(join(tmpdir(), "fedloom-runs-"));
-const waiting = new Map<number, { resolve(result: Result): void; reject(error: Error): void }>();
+const waiting = new Map<number, { resolve(result: never): void; reject(error: Error): void }>();
 let worker: Worker | undefined;
 let serial = 0;
 
@@ -30,17 +30,22 @@ afterAll(async () => {
   rmSync(folder, { recursive: true });
 });
 
-/** Inline unless `workers` says otherwise. A failure's message starts with the name of its class. */
-export function simulate(experiment: Mapping | string, options: RunOptions = {}, spy?: Spy): Promise<Result> {
+function ask<T>(call: string, experiment: Mapping | string, options: object, spy?: Spy): Promise<T> {
   worker ??= new Worker(join(__dirname, "runner.cjs"))
     .on("message", ({ id, result, error }) =>
-      error ? waiting.get(id)!.reject(new Error(error)) : waiting.get(id)!.resolve(result),
+      error ? waiting.get(id)!.reject(new Error(error)) : waiting.get(id)!.resolve(result as never),
     )
     .on("error", (error) => waiting.forEach(({ reject }) => reject(error)));
   const id = serial++;
-  worker.postMessage({ id, experiment, options, spy });
+  worker.postMessage({ id, call, experiment, options, spy });
   return new Promise((resolve, reject) => waiting.set(id, { resolve, reject }));
 }
+
+/** Inline unless `workers` says otherwise. A failure's message starts with the name of its class. */
+export const simulate = (experiment: Mapping | string, options: RunOptions = {}, spy?: Spy): Promise<Result> =>
+  ask("run", experiment, options, spy);
+
+export const inspect = (experiment: Mapping | string): Promise<Inspection> => ask("inspect", experiment, {});
 
 export const freshPath = (ending = ""): string => join(folder, `${serial++}${ending}`);
 

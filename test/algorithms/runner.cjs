@@ -1,6 +1,6 @@
 // Runs experiments for harness.ts on a thread of its own, where code is several times faster than in jest's sandbox.
 const { parentPort } = require("node:worker_threads");
-const { run } = require("../../dist");
+const library = require("../../dist");
 const { methods } = require("../../dist/algorithms");
 
 /** Gives the nodes of an inline run their starting models, and notes what they hold after every `every`-th round. */
@@ -19,7 +19,7 @@ function spyOn(method, { starts, every = 1 }, seen) {
   return () => Object.assign(method, { start, receive });
 }
 
-parentPort.on("message", ({ id, experiment, options, spy }) => {
+parentPort.on("message", ({ id, call, experiment, options, spy }) => {
   const nodes = [];
   const type = experiment.algorithm?.type;
   const restore =
@@ -29,7 +29,7 @@ parentPort.on("message", ({ id, experiment, options, spy }) => {
       spy,
       nodes,
     );
-  run(experiment, { workers: 0, report: false, onEvent() {}, ...options })
+  library[call](experiment, { workers: 0, report: false, onEvent() {}, ...options })
     .finally(restore)
     .then(
       (result) => parentPort.postMessage({ id, result: { ...result, nodes } }),

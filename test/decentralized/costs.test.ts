@@ -1,7 +1,6 @@
 /** Seconds and bytes, worked out by hand. A message is 1 byte, plus 2 and the contents for each part below 256 bytes. */
 import { pack } from "msgpackr";
-import { inspect } from "../../dist";
-import { column, fileWith, logged, mbps, near, pulls, range, simulate, speeds } from "../algorithms/harness";
+import { column, fileWith, inspect, logged, mbps, near, pulls, range, simulate, speeds } from "../algorithms/harness";
 
 /** Twelve float64 values: 96 bytes. Every link carries 100 bytes a second, after half a second. A step takes 2 s. */
 const world = {
@@ -47,7 +46,7 @@ test.each([
   expect(column(result, "maxNodeBytes")).toEqual([busiest, 2 * busiest, 3 * busiest]);
   expect(column(result, "simulatedSeconds")).toEqual(near([seconds, 2 * seconds, 3 * seconds]));
   expect(column(result, "examplesProcessed")).toEqual([4, 8, 12]);
-  expect((await inspect({ ...world, algorithm } as never)).bytesPerRound).toBe(bytes);
+  expect((await inspect({ ...world, algorithm })).bytesPerRound).toBe(bytes);
 });
 
 test("a hub's downlink is shared among the messages that it receives", async () => {

@@ -52,6 +52,10 @@ export function distancesIn(sample: Sample): number[][] {
   return hops;
 }
 
-export function forAll<T>(arbitrary: fc.Arbitrary<T>, numRuns: number, law: (value: T) => Promise<void>): Promise<void> {
+export function forAll<T>(
+  arbitrary: fc.Arbitrary<T>,
+  numRuns: number,
+  law: (value: T) => Promise<void>,
+): Promise<void> {
   return fc.assert(fc.asyncProperty(arbitrary, law), { seed: 4, numRuns, endOnFailure: true });
 }

@@ -1,4 +1,15 @@
-import { blobs, edges, fileWith, largestGap, meanOf, near, range, simulate, total, type Mapping } from "../algorithms/harness";
+import {
+  blobs,
+  edges,
+  fileWith,
+  largestGap,
+  meanOf,
+  near,
+  range,
+  simulate,
+  total,
+  type Mapping,
+} from "../algorithms/harness";
 import { directedGraphs, distancesIn, forAll, graphs, trees } from "./graphs";
 
 const averaging = (clients: number, rounds: number, algorithm: Mapping, dimensions = 3): Mapping => ({
@@ -9,6 +20,8 @@ const averaging = (clients: number, rounds: number, algorithm: Mapping, dimensio
   evaluate: { every: rounds },
 });
 const sumOf = (vectors: number[][]): number[] => vectors[0].map((_, i) => total(vectors.map((vector) => vector[i])));
+
+const smallGraphs = graphs.filter(({ size }) => size === 5);
 
 // Where W has an eigenvalue below -1/3, D² blows rounding errors up. This weight keeps all of them positive.
 const MIXERS = [
@@ -28,30 +41,26 @@ describe.each(MIXERS)("%j", (algorithm) => {
       for (const round of nodes) expect(sumOf(round.map(({ model }) => model))).toEqual(near(sumOf(starts), 10));
     }));
 
-  test("keeps it in float32 for 10,000 rounds, and agrees on it", async () => {
-    const starts = range(5).map((node) => range(15).map((i) => Math.fround(1 + Math.sin(node * 15 + i))));
-    const topology = edges([
-      [0, 1],
-      [1, 2],
-      [2, 3],
-      [1, 3],
-      [3, 4],
-    ]);
-    const { nodes } = await simulate(
-      {
-        ...blobs([1, 1, 1, 1, 1]),
-        model: "linear",
-        local: { optimizer: { type: "sgd", lr: 0 } },
-        algorithm: { ...algorithm, topology },
-        rounds: 10_000,
-        evaluate: { every: 10_000 },
-      },
-      {},
-      { starts, every: 10_000 },
-    );
-    const mean = range(15).map((i) => meanOf(starts.map((start) => start[i])));
-    for (const { model } of nodes[0]) expect(largestGap(model, mean)).toBeLessThan(1e-4);
-  });
+  test("keeps it in float32 for 10,000 rounds, and agrees on it", () =>
+    forAll(smallGraphs, 1, async ({ size, pairs, starts }) => {
+      const { nodes } = await simulate(
+        {
+          ...blobs(Array(size).fill(3)),
+          model: "linear",
+          local: { optimizer: { type: "sgd", lr: 0 } },
+          algorithm: { ...algorithm, topology: edges(pairs) },
+          rounds: 10_000,
+          evaluate: { every: 10_000 },
+        },
+        {},
+        { starts, every: 10_000 },
+      );
+      const mean = range(15).map((i) => meanOf(starts.map((start) => start[i % 3])));
+      // What rounding leaves in the sum of the corrections acts again in every round: at most 2^-24 of a value.
+      const bound = 10_000 * 2 ** -24 * Math.max(...starts.flat().map(Math.abs));
+      expect(nodes[0]).toHaveLength(size);
+      for (const { model } of nodes[0]) expect(largestGap(model, mean)).toBeLessThan(bound);
+    }));
 });
 
 test.each([{}, { exchanges: 3 }, { exchanges: 2, overlap: true }])(
@@ -122,7 +131,13 @@ const EVERY_METHOD = [
 
 test.each(EVERY_METHOD)("%j learns a neural model with several local steps of Adam", async (algorithm) => {
   const local = { steps: 3, batchSize: 4, optimizer: { type: "adam", lr: 0.01 } };
-  const { metrics } = await simulate({ ...blobs(Array(6).fill(24)), local, algorithm, rounds: 60, evaluate: { every: 60 } });
+  const { metrics } = await simulate({
+    ...blobs(Array(6).fill(24)),
+    local,
+    algorithm,
+    rounds: 60,
+    evaluate: { every: 60 },
+  });
   expect(metrics[1].deployedLoss).toBeLessThan(0.8 * metrics[0].deployedLoss!);
 });
 

@@ -63,4 +63,6 @@ describe("declarations under one key, made at 1, 2, 10 and 20 seconds,", () => {
 });
 
 test("a grid with a key for every node is refused", () =>
-  expect(roundsToAgree(16, { groupSize: 4, dimensions: 3 }, 0)).rejects.toThrow(/InputError.*none ever finds a partner/));
+  expect(roundsToAgree(16, { groupSize: 4, dimensions: 3 }, 0)).rejects.toThrow(
+    /InputError.*none ever finds a partner/,
+  ));

@@ -14,6 +14,9 @@ export const pushSum = defineDecentralized({
   message: { scalars: 1 },
   exchanges: ({ exchanges }) => exchanges,
   overlapped: ({ overlap }) => overlap,
+  complete(_, { lossy, warn }) {
+    if (lossy) warn("Every lost message takes weight out of push-sum for good, so its steps grow until it diverges.");
+  },
   start({ model, state, scalars }) {
     copy(state.vector, model);
     scalars[0] = 1;

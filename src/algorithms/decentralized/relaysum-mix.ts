@@ -10,6 +10,12 @@ export const relaysumMix = defineDecentralized({
   options: { topology: treeTopology, alpha: probability.default(0.5).describe("The share of its model a node keeps.") },
   ...relaying,
   overlapped: true,
+  complete({ alpha }, { faulty, warn }) {
+    if (!faulty || alpha === 1) return;
+    warn(
+      "relaysum-mix counts a missing value as the initial model, so faults pull it back to the start. Use relaysgd.",
+    );
+  },
   send({ options: { alpha }, nodes, model, step, initial, scratch }, outbox) {
     const own = step;
     combine(own, [1 - alpha, 1], [model, step]);

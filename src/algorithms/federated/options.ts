@@ -40,7 +40,11 @@ export const synchronousOptions = {
     seconds: positive.describe("From the start of the round."),
     late: z.enum(["drop", "partial"]).default("drop").describe("With `partial`, a client sends what it has."),
     minReports: wholeNumber.default(0).describe("With `drop`, the round stays open until so many have reported."),
-  }).optional(),
+  })
+    .refine(({ late, minReports }) => late === "drop" || minReports === 0, {
+      error: "with late: partial the round waits for every report, so minReports would do nothing. Remove it.",
+    })
+    .optional(),
 };
 
 const rate = positive.describe("Arrivals in a simulated second.");

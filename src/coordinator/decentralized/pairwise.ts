@@ -3,9 +3,10 @@
  * neighbour, and starts again. A round is as many such turns as there are nodes.
  */
 import type { PairwiseMethod } from "../../algorithms/decentralized/define";
-import { availableFrom } from "../../network/devices";
+import { availableFrom, availableUntil } from "../../network/devices";
 import { dropoutPoint } from "../../network/dropout";
 import { isActive, isLost, sideOf } from "../../network/faults";
+import { instantOf, isBefore } from "../../network/instants";
 import { graphsAt, type Topology } from "../../network/topologies";
 import { pop, push, type Timed } from "../../shared/heap";
 import { part } from "../../shared/layout";
@@ -21,6 +22,8 @@ import { transferSeconds } from "./traffic";
 interface Finish extends Timed {
   node: number;
   start: number;
+  end: number;
+  failure?: "dropped" | "offline";
   /** -1 for a node without neighbours. */
   partner: number;
 }
@@ -66,30 +69,29 @@ export function pairwiseLoop(context: LoopContext, method: PairwiseMethod): Loop
     const [own, other] = [devices[node], devices[partner]];
     const exchange =
       partner < 0 ? 0 : Math.max(transferSeconds(own, other, bytes, bytes), transferSeconds(other, own, bytes, bytes));
+    const compute = fleet.rowsIn(node, turn) * own.secondsPerExample;
+    const dropsAt = dropoutPoint(settings.seed, node, turn, own.dropout);
+    const due = start + (dropsAt === undefined ? compute + exchange : dropsAt * compute);
+    const off = availableUntil(world.devices, node, start);
+    const failure = isBefore(off, due) ? "offline" : dropsAt === undefined ? undefined : "dropped";
+    const end = Math.min(due, off);
+    push(state.events, { time: instantOf(end), order: state.started++, node, start, end, failure, partner });
+    if (failure !== undefined) return;
     copy(held(node), modelOf(node));
     state.untrained.add(node);
-    push(state.events, {
-      time: start + fleet.rowsIn(node, turn) * own.secondsPerExample + exchange,
-      order: state.started++,
-      node,
-      start,
-      partner,
-    });
   }
 
   /** Trains every turn in progress, since all of them have their starting models already. */
   async function trainAll(round: number): Promise<void> {
     const nodes = [...state.untrained];
     for (let first = 0; first < nodes.length; first += WAVE) {
-      const turns = nodes
-        .slice(first, first + WAVE)
-        .map((node) => ({
-          node,
-          turn: state.turns[node],
-          round: state.rounds[node],
-          start: held(node),
-          end: spares.take(),
-        }));
+      const turns = nodes.slice(first, first + WAVE).map((node) => ({
+        node,
+        turn: state.turns[node],
+        round: state.rounds[node],
+        start: held(node),
+        end: spares.take(),
+      }));
       await fleet.train(round, turns);
       for (const { start, end } of turns) {
         combine(start, [1, -1], [end, start]);
@@ -99,12 +101,11 @@ export function pairwiseLoop(context: LoopContext, method: PairwiseMethod): Loop
     state.untrained.clear();
   }
 
-  function finish({ node, partner, start, time }: Finish, round: number): TurnRecord {
+  function finish({ node, partner, start, end: time, failure }: Finish, round: number): TurnRecord {
     const turn = state.turns[node];
     const record = { client: node, rows: fleet.rowsIn(node, turn), start, end: time };
-    if (dropoutPoint(settings.seed, node, turn, devices[node].dropout) !== undefined)
-      return { ...record, bytes: 0, outcome: "dropped" };
-    if (!isActive(faults, round, node)) return { ...record, bytes: 0, outcome: "offline" };
+    if (failure !== undefined || !isActive(faults, round, node))
+      return { ...record, bytes: 0, outcome: failure ?? "offline" };
     const isThere =
       partner >= 0 && isActive(faults, round, partner) && availableFrom(world.devices, partner, time) <= time;
     const sends = isThere && sideOf(faults, round, partner) === sideOf(faults, round, node);
@@ -137,12 +138,12 @@ export function pairwiseLoop(context: LoopContext, method: PairwiseMethod): Loop
       const records: TurnRecord[] = [];
       while (records.length < clients) {
         // At one instant, every turn that ends does so before any starts.
-        const isInstantOver = state.events.length === 0 || state.events[0].time > totals.simulatedSeconds;
+        const isInstantOver = state.events.length === 0 || isBefore(totals.simulatedSeconds, state.events[0].end);
         if (isInstantOver) for (const node of [...state.resting]) begin(node, round);
         if (state.events.length === 0) break;
         if (state.untrained.has(state.events[0].node)) await trainAll(round);
         const event = pop(state.events);
-        totals.simulatedSeconds = event.time;
+        totals.simulatedSeconds = Math.max(totals.simulatedSeconds, event.end);
         records.push(finish(event, round));
         state.resting.add(event.node);
       }

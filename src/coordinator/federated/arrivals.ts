@@ -4,6 +4,7 @@ import { stalenessFactor, type AsynchronousOptions } from "../../algorithms/fede
 import { drawUniform, searchLimit } from "../../algorithms/selection/sampling";
 import type { World } from "../../experiment/world";
 import { hasLeft, isActive, sideOf } from "../../network/faults";
+import { firstTick, isBefore } from "../../network/instants";
 import { exponential, stream } from "../../shared/random";
 import type { Exhausted } from "../loop";
 import type { RoundPlan } from "./server";
@@ -49,6 +50,9 @@ export function tally(counts: Map<number, number>, key: number, change: number):
 /** After this many turns in a row without a report, beyond those in flight, none is taken to be coming. */
 const HOPELESS = 200_000;
 
+/** Sequential selection starts clients that are in flight, so only this keeps a high rate from filling the memory. */
+const MOST_IN_FLIGHT = 1_000_000;
+
 /** Above every round's number, and still within the 32 bits that address a draw. */
 const FURTHER_TURNS = 2 ** 30;
 
@@ -93,7 +97,7 @@ export function createPlanner(world: World, trigger: Trigger, state: ArrivalStat
   /** Draws the first arrival after the latest one, and not before `now`. Those in between found no client. */
   function drawArrival(): void {
     if (arrivals.type === "constant") {
-      state.arrivals = Math.max(state.arrivals + 1, Math.ceil(state.now * arrivals.rate));
+      state.arrivals = Math.max(state.arrivals + 1, firstTick(0, 1 / arrivals.rate, state.now));
       state.nextArrival = Math.max(state.arrivals / arrivals.rate, state.now);
     } else if (arrivals.type === "poisson") {
       state.nextArrival = state.now + exponential(stream(seed, "arrival time", ++state.arrivals)) / arrivals.rate;
@@ -107,7 +111,7 @@ export function createPlanner(world: World, trigger: Trigger, state: ArrivalStat
   }
 
   function start(): void {
-    if (arrivals.type !== "concurrency" && state.nextArrival < state.now) return drawArrival();
+    if (arrivals.type !== "concurrency" && isBefore(state.nextArrival, state.now)) return drawArrival();
     const client = pick();
     if (client === undefined) {
       const couldStart = (other: number): boolean =>
@@ -169,9 +173,11 @@ export function createPlanner(world: World, trigger: Trigger, state: ArrivalStat
       const next = Math.min(event, timer, arrival);
       if (next === Infinity) return waitsForNextRound() ? close(reports, wasted) : exhausted();
       state.now = Math.max(state.now, next);
-      if (next < event && next === timer) return close(reports, wasted);
-      if (next < event) {
+      if (isBefore(next, event)) {
+        if (!isBefore(arrival, timer)) return close(reports, wasted);
         start();
+        if (state.inFlight > Math.max(clients, MOST_IN_FLIGHT))
+          return { exhausted: `${state.inFlight} turns are in flight at once. Lower algorithm.arrivals.rate` };
         continue;
       }
       const turn = timeline.step();
@@ -191,7 +197,7 @@ export function createPlanner(world: World, trigger: Trigger, state: ArrivalStat
         return { exhausted: "turns take no time, so the timer never rings. Set devices.secondsPerExample" };
       // A timer that finds nothing runs again, so the step comes at its first ring after the first report.
       if (reports.length === 1 && trigger.seconds !== undefined) {
-        timer = opened + Math.max(Math.ceil((state.now - opened) / trigger.seconds), 1) * trigger.seconds;
+        timer = opened + Math.max(firstTick(opened, trigger.seconds, state.now), 1) * trigger.seconds;
       }
     }
     return { exhausted: `${HOPELESS} turns in a row ended without a usable report` };

@@ -5,6 +5,7 @@ import { ruleOf } from "../../algorithms/selection";
 import { searchLimit } from "../../algorithms/selection/sampling";
 import { clientSize } from "../../experiment/world";
 import { hasLeft, isActive, sideOf } from "../../network/faults";
+import { isBefore } from "../../network/instants";
 import { InputError } from "../../shared/errors";
 import { runStream } from "../../shared/random";
 import type { Loop, LoopContext } from "../loop";
@@ -33,7 +34,7 @@ function closeRound(
   let [now, reports] = [start, 0];
   while (open.size > 0 && reports < wanted) {
     const next = timeline.nextTime();
-    if (next > cutoff && reports >= (deadline?.minReports ?? 0)) {
+    if (isBefore(cutoff, next) && reports >= (deadline?.minReports ?? 0)) {
       now = Math.max(now, cutoff);
       break;
     }

@@ -9,6 +9,7 @@ import { clientSize, methodOf, reportsPerStep, type World } from "../../experime
 import { availableFrom, availableUntil, bytesPerSecond, deviceOf } from "../../network/devices";
 import { dropoutPoint } from "../../network/dropout";
 import { isActive, isLost, SERVER, sideOf } from "../../network/faults";
+import { instantOf, isBefore } from "../../network/instants";
 import { pop, push, type Timed } from "../../shared/heap";
 import { noTotals, type Outcome, type Totals, type TurnRecord } from "../loop";
 import { completeTransfer, createLink, nextCompletion, startTransfer, type Link } from "./link";
@@ -31,6 +32,7 @@ export interface Turn extends TurnRecord {
 }
 
 export interface TimelineState {
+  /** Ordered by instant. Until a turn is over, its `end` holds the exact moment of its event. */
   events: (Timed & { next: "upload" | "end"; turn: Turn })[];
   down: Link<Turn>;
   up: Link<Turn>;
@@ -58,13 +60,13 @@ export function timelineState({ settings: { network } }: World): TimelineState {
   return { events: [], down: createLink(rate), up: createLink(rate), totals: noTotals() };
 }
 
-/** The fewest steps, at least one, that take `seconds` or more. */
-function stepsWithin(local: Local, size: number, most: number, secondsPerExample: number, seconds: number): number {
-  let [low, high] = [1, most];
+/** The fewest steps, at least one, that last until the turn is cut. `timeAfter` gives the moment after so many rows. */
+function stepsBeforeCut(local: Local, size: number, turn: Turn, timeAfter: (rows: number) => number): number {
+  let [low, high] = [1, turn.steps];
   while (low < high) {
     const middle = Math.floor((low + high) / 2);
-    if (rowsInSteps(local, size, middle) * secondsPerExample >= seconds) high = middle;
-    else low = middle + 1;
+    if (isBefore(timeAfter(rowsInSteps(local, size, middle)), turn.cutAt)) low = middle + 1;
+    else high = middle;
   }
   return low;
 }
@@ -81,26 +83,26 @@ export function createTimeline(world: World, state: TimelineState): Timeline {
   // A client may take several turns in one round, each with its own luck.
   const loses = (turn: Turn, from: number, to: number): boolean =>
     isLost(faults, turn.round, turn.turn === turn.round ? 0 : turn.turn, from, to);
-  const schedule = (turn: Turn, next: "upload" | "end", time: number): void =>
-    push(state.events, { time, order: turn.order, next, turn });
 
   /** Schedules what comes next, unless the client goes off first. */
   function proceed(turn: Turn, time: number, outcome: Outcome | "upload"): void {
     const off = devices.alwaysAvailable ? Infinity : availableUntil(devices, turn.client, turn.start);
-    if (off < time) outcome = "offline";
+    if (isBefore(off, time)) outcome = "offline";
     if (outcome !== "upload") turn.outcome = outcome;
-    schedule(turn, outcome === "upload" ? "upload" : "end", Math.min(time, off));
+    turn.end = Math.min(time, off);
+    const next = outcome === "upload" ? "upload" : "end";
+    push(state.events, { time: instantOf(turn.end), order: turn.order, next, turn });
   }
 
   /** The server has sent all of the model at `now`. */
   function download(turn: Turn, now: number): void {
     const device = deviceOf(devices, turn.client);
     const arrived = device.latencySeconds + Math.max(now, turn.start + turn.sizes.down / device.downloadBytesPerSecond);
-    if (arrived > turn.cutAt) return proceed(turn, Math.max(now, turn.cutAt), "late");
+    if (isBefore(turn.cutAt, arrived)) return proceed(turn, Math.max(now, turn.cutAt), "late");
     if (loses(turn, SERVER, turn.client)) return proceed(turn, arrived, "lost");
-    if (arrived + turn.rows * device.secondsPerExample > turn.cutAt) {
+    if (isBefore(turn.cutAt, arrived + turn.rows * device.secondsPerExample)) {
       const [local, size] = [localOf(turn.client), clientSize(world, turn.client)];
-      const steps = stepsWithin(local, size, turn.steps, device.secondsPerExample, turn.cutAt - arrived);
+      const steps = stepsBeforeCut(local, size, turn, (rows) => arrived + rows * device.secondsPerExample);
       turn.rows = rowsInSteps(local, size, steps);
       if (steps < turn.steps) turn.distinctRows = Math.min(turn.rows, size);
       turn.steps = steps;
@@ -127,7 +129,7 @@ export function createTimeline(world: World, state: TimelineState): Timeline {
     turn.sentAt = now;
   }
 
-  const nextEvent = (): number => state.events[0]?.time ?? Infinity;
+  const nextEvent = (): number => state.events[0]?.turn.end ?? Infinity;
   const isAvailable: Timeline["isAvailable"] = (client, round, now) =>
     !world.faulty ||
     (isActive(faults, round, client) &&
@@ -177,14 +179,13 @@ export function createTimeline(world: World, state: TimelineState): Timeline {
     nextTime: () => Math.min(nextEvent(), nextCompletion(down), nextCompletion(up)),
     step() {
       const [sent, received, due] = [nextCompletion(down), nextCompletion(up), nextEvent()];
-      if (sent <= Math.min(received, due)) return void download(completeTransfer(down), sent);
-      if (received <= due) return void deliver(completeTransfer(up), received);
-      const { time, next, turn } = pop(state.events);
-      turn.end = time;
+      if (!isBefore(Math.min(received, due), sent)) return void download(completeTransfer(down), sent);
+      if (!isBefore(due, received)) return void deliver(completeTransfer(up), received);
+      const { next, turn } = pop(state.events);
       if (next === "end") return turn;
-      charge(turn, time);
-      if (up.bytesPerSecond < Infinity) startTransfer(up, time, turn.sizes.up, turn.order, turn);
-      else deliver(turn, time);
+      charge(turn, due);
+      if (up.bytesPerSecond < Infinity) startTransfer(up, due, turn.sizes.up, turn.order, turn);
+      else deliver(turn, due);
       return undefined;
     },
     clear() {
