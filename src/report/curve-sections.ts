@@ -2,7 +2,7 @@
 import { styleAt, type Figure } from "./canvas";
 import { curveOf } from "./curves";
 import { lineFigure, type Line } from "./line-figure";
-import { AXES, labelOf } from "./measures";
+import { AXES, labelOf, words } from "./measures";
 import type { Section } from "./page";
 import { axesOf, panelsOf, type Panel } from "./panels";
 import { verticalSpan } from "./scales";
@@ -19,17 +19,23 @@ const ROOM = 40;
 const POINTS_A_FIGURE = 800;
 const MAX_OVERLAID = 12;
 
-/** A grid over one variant is a comparison of its cells, so they share a figure. */
+/** A grid that varies one variant is a comparison of its cells, so they share a figure, with any baselines. */
 function overlaid(series: readonly Series[]): readonly Series[] {
-  const isSweep =
-    series.length > 1 && series.length <= MAX_OVERLAID && series.every(({ name }) => name === series[0].name);
-  return isSweep ? series.map((one) => ({ ...one, name: one.cell ?? one.name, cell: undefined })) : series;
+  const distinct = [...new Map(series.map((one, i) => [one.id ?? i, one])).values()];
+  if (distinct.length > MAX_OVERLAID) return series;
+  const isVaried = (one: Series): boolean => distinct.some((other) => other !== one && other.name === one.name);
+  if (new Set(distinct.filter(isVaried).map(({ name }) => name)).size !== 1) return series;
+  return distinct.map((one) => ({ ...one, name: isVaried(one) ? (one.cell ?? one.name) : one.name, cell: undefined }));
 }
 
-export function curveSections(given: readonly Series[], target: Record<string, number> = {}): Section[] {
+export function curveSections(
+  given: readonly Series[],
+  target: Record<string, number> = {},
+  first?: string,
+): Section[] {
   const series = overlaid(given.filter(({ seeds }) => seeds.length > 0));
   const targets = new Map(Object.entries(target));
-  const [leading, ...others] = panelsOf(series, [...targets.keys()]);
+  const [leading, ...others] = panelsOf(series, [...(first === undefined ? [] : [first]), ...targets.keys()]);
   if (leading === undefined) return [];
   const names = [...new Set(series.map(({ name }) => name))];
   const cells = [...new Set(series.map(({ cell }) => cell))];
@@ -59,7 +65,7 @@ export function curveSections(given: readonly Series[], target: Record<string, n
       target,
     );
     return cells.flatMap((heading, i) => {
-      const name = `${panel.name.replace(/([a-z])([A-Z])/g, "$1 $2")} by ${AXES.get(across) ?? across} ${heading ?? ""}`;
+      const name = `${words(panel.name)} by ${AXES.get(across) ?? across} ${heading ?? ""}`;
       const chart = { name, heading, across, metric, label: panel.label, span, lines: lines[i], target };
       return lines[i].length > 0 ? [lineFigure(chart)] : [];
     });

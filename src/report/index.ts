@@ -1,14 +1,16 @@
 /** Run folders and studies in, HTML and SVG out. */
 import { join, resolve } from "node:path";
 import { InputError } from "../shared/errors";
+import { publish } from "./publish";
 import type { StudyView } from "./view";
 
+export { clearReport } from "./publish";
 export { sceneOf, type Scene } from "./scene";
-export type { Series, StudyView, Table } from "./view";
+export type { StudyView, Sweep, Table } from "./view";
 
 /** Writes report.html and figures/ into `directory`, and gives the page's path. */
 export async function writeStudyReport(view: StudyView, directory: string): Promise<string> {
-  const [{ studyPage }, { publish }] = await Promise.all([import("./study-page"), import("./publish")]);
+  const { studyPage } = await import("./study-page");
   return publish(studyPage(view), directory);
 }
 
@@ -18,11 +20,7 @@ export async function writeStudyReport(view: StudyView, directory: string): Prom
  */
 export async function writeReport(directories: string[], out?: string): Promise<string> {
   if (directories.length === 0) throw new InputError("Name at least one run folder to draw.");
-  const [{ readShownRun }, { runPage }, { publish }] = await Promise.all([
-    import("./shown-run"),
-    import("./run-page"),
-    import("./publish"),
-  ]);
+  const [{ readShownRun }, { runPage }] = await Promise.all([import("./shown-run"), import("./run-page")]);
   const distinct = [...new Map(directories.map((directory) => [resolve(directory), directory])).values()];
   return publish(
     runPage(distinct.map(readShownRun)),

@@ -9,10 +9,11 @@ export const AXES = new Map([
   ["examplesProcessed", "examples"],
   ["simulatedSeconds", "time"],
   ["bytes", "bytes"],
+  ["bytesUp", "upload"],
   ["maxNodeBytes", "busiest-bytes"],
 ]);
 
-export const isMeasure = (key: string): boolean => !AXES.has(key) && !["digest", "bytesUp", "bytesDown"].includes(key);
+export const isMeasure = (key: string): boolean => !AXES.has(key) && !["digest", "bytesDown"].includes(key);
 
 const LABELS = new Map([
   ["simulatedSeconds", "Simulated time"],
@@ -33,6 +34,9 @@ export function labelOf(metric: string): string {
   const words = metric.replace(/[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`).replace("fine tuned", "fine-tuned");
   return LABELS.get(metric) ?? shortened(words[0].toUpperCase() + words.slice(1), 44);
 }
+
+/** Parts a name in camel case, for a file's name. */
+export const words = (name: string): string => name.replace(/([a-z])([A-Z])/g, "$1 $2");
 
 const isBytes = (metric: string): boolean => ["bytes", "bytesUp", "bytesDown", "maxNodeBytes"].includes(metric);
 

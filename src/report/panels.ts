@@ -11,7 +11,15 @@ export interface Panel {
   metrics: string[];
 }
 
-const LEADING = ["deployedAccuracy", "testAccuracy", "suboptimality", "testLoss", "trainLoss", "consensus"];
+const LEADING = [
+  "deployedAccuracy",
+  "testAccuracy",
+  "suboptimality",
+  "objectiveLoss",
+  "testLoss",
+  "trainLoss",
+  "consensus",
+];
 const MAX_PANELS = 40;
 
 const FAMILIES: [RegExp, string][] = [
@@ -65,10 +73,21 @@ export function panelsOf(series: readonly Series[], targets: readonly string[]):
   });
 }
 
+/** Whether uploads tell another story than all bytes do, as they do when only they are compressed. */
+function uploadsDiffer(runs: readonly MetricsRow[][]): boolean {
+  const shares = runs
+    .flatMap((rows) => rows.slice(-1))
+    .flatMap(({ bytesUp, bytesDown }) => (bytesDown > 0 ? [bytesUp / bytesDown] : []));
+  const least = shares.reduce((a, b) => Math.min(a, b), Infinity);
+  return shares.some((share) => share > 1.5 * least);
+}
+
 /** Rounds, and whatever else moves. One run's busiest participant says nothing that its bytes do not. */
 export function axesOf(series: readonly Series[], { metrics: [metric] }: Panel): string[] {
   const runs = series.flatMap(({ seeds }) => seeds);
-  const totals = [...AXES.keys()].filter((key) => key !== "maxNodeBytes" || series.length > 1);
+  const totals = [...AXES.keys()].filter((key) =>
+    key === "bytesUp" ? uploadsDiffer(runs) : key !== "maxNodeBytes" || series.length > 1,
+  );
   const keys = higherIsBetter(metric) || /Loss$|^suboptimality$/.test(metric) ? [...totals, "epsilon"] : totals;
   return keys.filter((key) => key === "round" || varies(runs, key));
 }

@@ -4,13 +4,14 @@ import { lstatSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { makeFolder } from "../coordinator/folder/run-folder";
 import { FILES } from "../coordinator/folder/stored-run";
-import { replaceFile } from "../coordinator/folder/writing";
+import { replaceFile, writing } from "../coordinator/folder/writing";
 import { InputError } from "../shared/errors";
 import type { Figure } from "./canvas";
 import { slug } from "./markup";
 import { FIGURES_FOLDER, pageHtml, type Page } from "./page";
 
 const SEAL = /<!-- fedloom [0-9a-f]{16} -->\r?\n$/;
+const LINK = new RegExp(`<a href="${FIGURES_FOLDER}/([\\w.-]+\\.svg)">`, "g");
 
 /** Blind to line ends, which a checkout on Windows changes. */
 function sealOf(text: string): string {
@@ -29,34 +30,40 @@ function ownText(path: string): string | undefined {
   }
 }
 
-/** Gives the page's path. */
-export function publish(page: Page, directory: string): string {
+/** Removes a folder's page and the figures that it links to. Refuses a page that is not fedloom's to remove. */
+export function clearReport(directory: string): void {
   const [path, folder] = [join(directory, FILES.report), join(directory, FIGURES_FOLDER)];
-  makeFolder(directory);
+  if (!lstatSync(path, { throwIfNoEntry: false })) return;
   const previous = ownText(path);
-  if (previous === undefined && lstatSync(path, { throwIfNoEntry: false })) {
+  if (previous === undefined) {
     throw new InputError(
       `${path}: fedloom did not write this file, or it was edited since. Move it away, or give --out another folder.`,
     );
   }
+  // A figure that the user renamed or edited is theirs to keep.
+  const linked = [...previous.matchAll(LINK)].map(([, name]) => join(folder, name)).filter(ownText);
+  for (const file of [...linked, path]) writing(file, () => rmSync(file, { force: true }));
+}
+
+/** Gives the page's path. */
+export function publish(page: Page, directory: string): string {
+  const [path, folder] = [join(directory, FILES.report), join(directory, FIGURES_FOLDER)];
+  makeFolder(directory);
+  clearReport(directory);
   makeFolder(folder);
 
-  const present = readdirSync(folder).filter((name) => /\.svg$/i.test(name));
-  const stale = new Set(present.filter((name) => ownText(join(folder, name))));
+  const foreign = readdirSync(folder).filter((name) => /\.svg$/i.test(name) && !ownText(join(folder, name)));
   // Some file systems ignore case.
-  const taken = new Set(present.filter((name) => !stale.has(name)).map((name) => name.toLowerCase()));
+  const taken = new Set(foreign.map((name) => name.toLowerCase()));
   const files = new Map<Figure, string>();
   for (const figure of page.sections.flatMap(({ figures = [], savedOnly = [] }) => [...figures, ...savedOnly])) {
     const stem = slug(figure.name);
     let name = `${stem}.svg`;
     for (let copy = 2; taken.has(name); copy++) name = `${stem}_${copy}.svg`;
     taken.add(name);
-    stale.delete(name);
     files.set(figure, name);
     replaceFile(join(folder, name), sealed(`<?xml version="1.0" encoding="UTF-8"?>\n${figure.svg}\n`));
   }
   replaceFile(path, sealed(pageHtml(page, (figure) => files.get(figure) as string)));
-  // A figure that the user renamed is theirs to keep, even though its contents are ours.
-  for (const name of stale) if (previous?.includes(`"${FIGURES_FOLDER}/${name}"`)) rmSync(join(folder, name));
   return path;
 }

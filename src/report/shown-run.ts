@@ -97,6 +97,11 @@ export function readShownRun(directory: string): ShownRun {
     const path = join(directory, FILES.summary);
     throw new InputError(`${path}: \`${key}\` is missing or damaged. Put the file back as the run wrote it.`);
   }
+  return { ...run, ...readExtras(directory) };
+}
+
+/** What a run folder may hold besides its summary and its metrics. */
+export function readExtras(directory: string): Omit<ShownRun, keyof StoredRun> {
   const damaged: string[] = [];
   function optional<T>(name: string, read: (text: string) => T): T | undefined {
     const path = join(directory, name);
@@ -111,7 +116,6 @@ export function readShownRun(directory: string): ShownRun {
     return { text, settings: z.record(z.string(), z.json()).parse(parse(text, { logLevel: "error" })) };
   });
   return {
-    ...run,
     experiment,
     scene: optional(FILES.scene, (text) => scene.parse(JSON.parse(text))),
     audits: optional(FILES.audit, (text) => z.array(audit).parse(JSON.parse(text))) ?? [],

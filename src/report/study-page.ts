@@ -1,16 +1,42 @@
 /** The page of a study. */
+import { auditSection } from "./audit-section";
 import { curveSections } from "./curve-sections";
-import type { Page } from "./page";
-import type { StudyView } from "./view";
+import type { Page, Section } from "./page";
+import { readExtras } from "./shown-run";
+import { sweepFigure } from "./sweep-figure";
+import type { StudyView, Sweep } from "./view";
 import { worldSection } from "./world-section";
 
-export function studyPage({ title, command, series, table, target, notes, warnings = [] }: StudyView): Page {
+/** Figures that a section holds. As many again are only saved as files. */
+const ROOM = 24;
+const MAX_AUDITS = 12;
+
+function sweepSection(title: string, prefix: string, sweeps: readonly Sweep[]): Section {
+  const figures = sweeps
+    .filter(({ lines }) => lines.some(({ marks }) => marks.some(({ value }) => value !== undefined)))
+    .slice(0, 2 * ROOM)
+    .map((sweep) => sweepFigure(sweep, prefix));
+  return { title, figures: figures.slice(0, ROOM), savedOnly: figures.slice(ROOM) };
+}
+
+export function studyPage(view: StudyView): Page {
+  const { title, command, table, target, leading, notes, warnings } = view;
+  const series = view.series.map((one) => {
+    const { scene = one.scene, audits } = readExtras(one.directory);
+    return { ...one, scene, audits };
+  });
+  const audits = [...new Map(series.map((one) => [one.id, one])).values()]
+    .filter(({ audits }) => audits.length > 0)
+    .slice(0, MAX_AUDITS)
+    .map(({ audits, name, cell }) => auditSection(audits, [name, cell, "first seed"].filter(Boolean).join(", ")));
   return {
     title,
     warnings,
     sections: [
-      { title: "Results", table, paragraphs: notes },
-      ...curveSections(series, target),
+      { ...sweepSection("Results", "", view.grid), table, paragraphs: notes },
+      ...curveSections(series, target, leading),
+      ...audits,
+      sweepSection("Tuning", "tuning", view.tuning),
       worldSection(series),
       { title: "Reproduce", command },
     ],

@@ -1,19 +1,20 @@
 /** Loads every experiment of a study and evaluates its round 0, so that no mistake shows only hours later. */
 import { availableParallelism, totalmem } from "node:os";
 import { memoryOfRun } from "../../coordinator/forecast";
-import type { Execution } from "../../coordinator/executors";
 import { startSimulation } from "../../coordinator/simulation";
+import { watchedMetric } from "../../coordinator/stopping";
 import { valueOf, type MetricsRow } from "../../experiment/metrics";
 import { located, type Mapping } from "../../experiment/source";
 import type { World } from "../../experiment/world";
 import { sceneOf, type Scene } from "../../report";
-import { InputError, messageOf } from "../../shared/errors";
+import { InputError, suggest } from "../../shared/errors";
 import { loadWorld } from "../load";
 import { executionOf, observe, type ExecutionOptions, type RunEvent } from "../options";
 import { originOf, type Origin } from "../provenance";
 import { withoutTestRows } from "./job";
-import { isCost, onValidation } from "./measures";
-import { labelOf, withKeys, type Entry, type LocatedPlan, type Plan } from "./plan";
+import { COSTS, isCost, onValidation } from "./measures";
+import { labelOf } from "./names";
+import { withKeys, type Entry, type LocatedPlan, type Plan } from "./plan";
 import { extremesOf } from "./search";
 import { isTuned, trialSettings } from "./tuning";
 
@@ -37,24 +38,35 @@ const HEADLINES = [
   "clientAccuracyMean",
   "clientLossMean",
   "suboptimality",
+  "objectiveLoss",
   "consensus",
 ];
 
 /** Results in their own right, with no twin on validation rows. */
 const HELD_OUT = /^(worstNodeAccuracy$|(client|unseen|fineTuned|unseenFineTuned)(Accuracy|Loss))/;
 
-/** Round 0. The simulation itself refuses `named` metrics, by the study's key, that the run will not measure. */
-async function firstRow(world: World, execution: Execution, named: Map<string, string>): Promise<MetricsRow> {
-  const { stop } = world.settings;
-  const target = { ...stop.target, ...Object.fromEntries([...named.keys()].map((metric) => [metric, 0])) };
-  const watching = { ...world, settings: { ...world.settings, stop: { ...stop, target } } };
-  const simulation = await startSimulation(watching, execution).catch((error: unknown) => {
-    const [, metric, reason] = /^stop\.target\.(.*?): (.*)/s.exec(messageOf(error)) ?? [];
-    throw named.has(metric) ? new InputError(`${named.get(metric)}: ${reason}`) : error;
-  });
-  await simulation.close();
-  return simulation.progress.rows[0];
+/** A world and its evaluation of round 0. */
+interface Start {
+  world: World;
+  row: MetricsRow;
 }
+
+/** Some metrics appear only after round 0. The rule for stopping knows which. */
+function measures({ world, row }: Start, metric: string): boolean {
+  const settings = { ...world.settings, stop: { target: { [metric]: 0 } } };
+  try {
+    watchedMetric({ ...world, settings }, row, row);
+    return true;
+  } catch (error) {
+    if (error instanceof InputError) return false;
+    throw error;
+  }
+}
+
+const namesIn = (row: MetricsRow): string[] => [
+  ...Object.keys(row).filter((key) => valueOf(row, key) !== undefined),
+  "trainLoss",
+];
 
 function checkTuning({ plan, locate }: LocatedPlan, by: string): void {
   const { tune, seeds, target = {} } = plan;
@@ -87,53 +99,64 @@ export async function checkPlan(
     throw new InputError(`${locate(path)}${path.join(".")}: this is the cost of reaching a target. Give \`target\`.`);
   }
 
-  async function load(index: number, value: Mapping, named?: Map<string, string>, isTrial = false) {
+  async function start(index: number, value: Mapping, isTrial: boolean): Promise<Start & { origin: Origin }> {
     options.signal?.throwIfAborted();
-    const label = labelOf(plan.entries[index]);
     // Warnings come with the runs, which tell whom they concern.
     const onEvent = (event: RunEvent): void => void (event.type === "download" && options.onEvent?.(event));
     const observer = observe({ ...options, onEvent });
     const experiment = { value, directory: ".", locate: locateIn(index) };
     const world = await loadWorld(experiment, observer);
-    const keys = new Map(
-      [...(named ?? [])].map(([metric, key]) => [metric, `${locate(key.split("."))}in ${label}, ${key}`]),
-    );
-    const row =
-      named &&
-      (await firstRow(isTrial ? withoutTestRows(world) : world, { ...execution, workers: 0 }, keys).catch(
-        (error: unknown) => {
-          throw [...keys.values()].some((key) => messageOf(error).startsWith(key)) ? error : located(error, experiment);
-        },
-      ));
-    return { world, row, origin: originOf(world, observer.checksums) };
+    const simulation = await startSimulation(isTrial ? withoutTestRows(world) : world, {
+      ...execution,
+      workers: 0,
+    }).catch((error: unknown) => {
+      throw located(error, experiment);
+    });
+    await simulation.close();
+    return { world, row: simulation.progress.rows[0], origin: originOf(world, observer.checksums) };
   }
 
-  const named = new Map([
-    ...(plan.metrics ?? []).map((metric): [string, string] => [metric, "metrics"]),
-    ...(plan.rankBy === undefined || isCost(plan.rankBy) ? [] : [[plan.rankBy, "rankBy"] as [string, string]]),
-    ...Object.keys(target ?? {}).map((metric): [string, string] => [metric, `target.${metric}`]),
-  ]);
+  function demand(started: Start, entry: Entry, metric: string, path: string[]): void {
+    if (measures(started, metric)) return;
+    const hint = suggest(metric, [...namesIn(started.row), ...(path[0] === "target" ? [] : COSTS)]);
+    throw new InputError(`${locate(path)}${path.join(".")}: ${labelOf(entry)} does not measure ${metric}. ${hint}`);
+  }
+
   const [entries, large]: [CheckedEntry[], Set<string>] = [[], new Set()];
-  let common = HEADLINES;
+  const targeted = Object.keys(target ?? {});
+  let [common, unmeasured] = [HEADLINES, plan.metrics ?? []];
+  const known = new Set<string>();
   for (const [index, entry] of plan.entries.entries()) {
-    const { world, row, origin } = await load(index, withKeys(entry.experiment, { seed: seeds[0] }), named);
-    common = common.filter((metric) => row && valueOf(row, metric) !== undefined);
+    const started = await start(index, withKeys(entry.experiment, { seed: seeds[0] }), false);
+    const { world, row, origin } = started;
+    for (const metric of targeted) demand(started, entry, metric, ["target", metric]);
+    if (plan.rankBy !== undefined && !isCost(plan.rankBy)) demand(started, entry, plan.rankBy, ["rankBy"]);
+    common = common.filter((metric) => valueOf(row, metric) !== undefined);
+    unmeasured = unmeasured.filter((metric) => !measures(started, metric));
+    for (const name of namesIn(row)) known.add(name);
     entries.push({ ...entry, origin, scene: sceneOf(world) });
     // Native TensorFlow runs in processes of its own, on every core or GPU.
     if (origin.engine === "tfjs-native" || lanes * memoryOfRun(world, 0) > totalmem() / 2) large.add(entry.folder);
   }
+  for (const metric of unmeasured)
+    throw new InputError(
+      `${locate(["metrics"])}metrics: no variant measures ${metric}. ${suggest(metric, [...known])}`,
+    );
 
   const [headline = "trainLoss"] = common;
-  const targeted = Object.keys(target ?? {});
   const rankBy = plan.rankBy ?? (target && !headline.startsWith("deployed") ? "rounds" : headline);
-  const shown = isCost(rankBy) ? targeted : [rankBy, ...targeted];
+  const shown = [...(isCost(rankBy) ? [] : [rankBy]), ...targeted, ...(known.has("epsilon") ? ["epsilon"] : [])];
   const by = tune.by ?? onValidation(rankBy);
   if (entries.some(isTuned)) checkTuning(source, by);
-  const scored = new Map((isCost(by) ? targeted.map(onValidation) : [by]).map((metric) => [metric, "tune.by"]));
   for (const [index, entry] of entries.entries()) {
-    for (const [i, values] of (isTuned(entry) ? extremesOf(entry.spaces) : []).entries()) {
-      const settings = trialSettings(plan, by, entry, tune.perSeed ? seeds[0] : tune.seed, values);
-      await load(index, settings, i === 0 ? scored : undefined, true);
+    for (const values of isTuned(entry) ? extremesOf(entry.spaces) : []) {
+      const started = await start(
+        index,
+        trialSettings(plan, by, entry, tune.perSeed ? seeds[0] : tune.seed, values),
+        true,
+      );
+      for (const metric of isCost(by) ? targeted.map(onValidation) : [by])
+        demand(started, entry, metric, ["tune", "by"]);
     }
   }
   return {

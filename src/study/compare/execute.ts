@@ -8,11 +8,13 @@ import { originDifferences } from "../provenance";
 import type { Checked, CheckedEntry } from "./check";
 import { appendTrial } from "./folder";
 import type { Job, Outcome } from "./job";
-import { labelOf, withKeys } from "./plan";
-import { runFolderOf, type Findings } from "./results";
+import { labelOf } from "./names";
+import { distinct, withKeys } from "./plan";
+import { runFolderOf, type Finding, type Findings } from "./results";
 import { chooseRunner } from "./runner";
-import type { Values } from "./search";
-import { isTuned, tuneEntry, type Trial, type Tuner } from "./tuning";
+import { trialsIn, type Values } from "./search";
+import { isTuned, trialOf, tuneEntry, wasRun, type Trial, type Tuner } from "./tuning";
+import { runWarnings } from "./warnings";
 
 export type StudyEvent =
   /** `trials` and `runs` count the whole study. `done` of them were found in its folder. */
@@ -23,8 +25,8 @@ export type StudyEvent =
 
 export interface Work {
   plan: Checked;
-  /** One for each entry. They grow as jobs end. */
-  findings: Findings[];
+  /** They grow as jobs end. */
+  findings: Findings;
   /** The folders of the entries that need all the workers. */
   large: Set<string>;
   directory?: string;
@@ -36,12 +38,14 @@ export async function execute(
   { plan, findings, large, directory, emit }: Work,
   options: ExecutionOptions,
 ): Promise<boolean> {
-  const { entries, seeds, tune } = plan;
+  const { seeds, tune } = plan;
+  const entries = distinct(plan.entries);
   const failed = new AbortController();
   const signal = options.signal ? AbortSignal.any([options.signal, failed.signal]) : failed.signal;
   setMaxListeners(0, signal);
   const runner = await chooseRunner({ ...options, signal });
-  const searches = entries.filter(isTuned).length * (tune.perSeed ? seeds.length : 1);
+  const searchesEach = tune.perSeed ? seeds.length : 1;
+  const searches = entries.filter(isTuned).length * searchesEach;
   const runs = entries.length * seeds.length;
 
   /** `peers` jobs of its kind can run at once. Too few to keep the lanes busy take them all in turn. */
@@ -55,7 +59,7 @@ export async function execute(
     return outcome;
   }
 
-  function tuned(entry: CheckedEntry, { trials }: Findings, seed: number): Promise<Values> {
+  function tuned(entry: CheckedEntry, { trials }: Finding, seed: number): Promise<Values> {
     const { variant, cell } = entry;
     const tuner: Tuner = {
       earlier: trials.filter((trial) => trial.seed === seed),
@@ -63,55 +67,38 @@ export async function execute(
       record(trial) {
         if (directory !== undefined) appendTrial(directory, entry.folder, trial);
         trials.push(trial);
-        emit({
-          type: "trial",
-          variant,
-          cell,
-          seed,
-          values: trial.values,
-          status: trial.status,
-          rounds: trial.rounds,
-          score: trial.score,
-        });
+        if (wasRun(trial)) emit({ type: "trial", variant, cell, ...trialOf(trial) });
       },
-      warn: (message) =>
-        emit({ type: "warning", message: `${labelOf(entry)}${tune.perSeed ? `, seed ${seed}` : ""}: ${message}` }),
     };
     return isTuned(entry) ? tuneEntry(plan, entry, seed, tuner) : Promise.resolve({});
   }
 
   async function runSeed(
     entry: CheckedEntry,
-    { outcomes }: Findings,
+    { outcomes }: Finding,
     seed: number,
     values: Promise<Values>,
   ): Promise<void> {
     const settings = withKeys(entry.experiment, { ...(await values), seed });
-    let outcome = outcomes.get(seed);
-    if (outcome === undefined) {
-      outcome = await run(entry, { settings, directory: directory && join(directory, runFolderOf(entry, seed)) }, runs);
-      outcomes.set(seed, outcome);
-      emit({
-        type: "run",
-        variant: entry.variant,
-        cell: entry.cell,
-        seed,
-        status: outcome.status,
-        rounds: outcome.summary.round,
-      });
-    }
-    const { warnings, message } = outcome.summary;
-    for (const warning of [...warnings, ...(outcome.status === "failed" ? [message] : [])])
-      emit({ type: "warning", message: `${entry.variant}: ${warning}` });
+    if (outcomes.has(seed)) return;
+    const job = { settings, directory: directory && join(directory, runFolderOf(entry, seed)) };
+    const outcome = await run(entry, job, runs);
+    outcomes.set(seed, outcome);
+    const { variant, cell } = entry;
+    emit({ type: "run", variant, cell, seed, status: outcome.status, rounds: outcome.summary.round });
+    for (const message of runWarnings(entry, outcome)) emit({ type: "warning", message });
   }
 
   try {
-    const done = findings.reduce((sum, { trials, outcomes }) => sum + trials.length + outcomes.size, 0);
-    emit({ type: "start", trials: searches * tune.trials, runs, done, workers: runner.lanes });
-    const all = entries.flatMap((entry, i) => {
-      const shared = tune.perSeed ? undefined : tuned(entry, findings[i], tune.seed);
+    const found = Object.values(findings);
+    const done = found.reduce((sum, { trials, outcomes }) => sum + trials.filter(wasRun).length + outcomes.size, 0);
+    const trials = searchesEach * entries.reduce((sum, { spaces }) => sum + trialsIn(spaces, tune.trials), 0);
+    emit({ type: "start", trials, runs, done, workers: runner.lanes });
+    const all = entries.flatMap((entry) => {
+      const finding = findings[entry.folder];
+      const shared = tune.perSeed ? undefined : tuned(entry, finding, tune.seed);
       return seeds.map((seed) =>
-        runSeed(entry, findings[i], seed, shared ?? tuned(entry, findings[i], seed)).catch((error: unknown) => {
+        runSeed(entry, finding, seed, shared ?? tuned(entry, finding, seed)).catch((error: unknown) => {
           // The first error stops the other jobs, and is the one to tell.
           if (signal.aborted) return;
           failed.abort(
@@ -125,5 +112,5 @@ export async function execute(
     await runner.close();
   }
   failed.signal.throwIfAborted();
-  return findings.every(({ outcomes }) => outcomes.size === seeds.length);
+  return Object.values(findings).every(({ outcomes }) => outcomes.size === seeds.length);
 }

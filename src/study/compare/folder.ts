@@ -7,14 +7,16 @@ import { FILES } from "../../coordinator/folder/stored-run";
 import { replaceFile, writing } from "../../coordinator/folder/writing";
 import { describeDifference, differences } from "../../experiment/differences";
 import { isMapping, withKey, type Mapping } from "../../experiment/source";
+import { clearReport } from "../../report";
 import { InputError } from "../../shared/errors";
 import { readInput } from "../../shared/files";
 import { originDifferences, settingDifferences } from "../provenance";
 import type { Checked } from "./check";
-import { storedOutcome } from "./job";
+import { storedOutcome, type Outcome } from "./job";
 import { isCost } from "./measures";
-import { labelOf } from "./plan";
-import { runFolderOf, type Findings } from "./results";
+import { labelOf } from "./names";
+import { distinct } from "./plan";
+import { runFolderOf, type Finding, type Findings } from "./results";
 import { isTuned, type TrialRecord } from "./tuning";
 
 /** Every release opens all earlier formats. */
@@ -28,7 +30,6 @@ export const STUDY_FILES = {
   csv: "table.csv",
   markdown: "table.md",
   latex: "table.tex",
-  report: FILES.report,
 } as const;
 
 export interface StoredStudy {
@@ -82,17 +83,20 @@ function readTrials(directory: string): (TrialRecord & { folder: string })[] {
   });
 }
 
-export function readFindings(directory: string, { entries, seeds }: Checked): Findings[] {
-  const trials = readTrials(directory);
-  return entries.map((entry) => ({
-    trials: trials.filter(({ folder }) => folder === entry.folder),
-    outcomes: new Map(
-      seeds.flatMap((seed) => {
-        const outcome = storedOutcome(join(directory, runFolderOf(entry, seed)));
-        return outcome ? [[seed, outcome]] : [];
-      }),
-    ),
-  }));
+/** Without a folder, nothing has been found yet. */
+export function readFindings(directory: string | undefined, { entries, seeds }: Checked): Findings {
+  const trials = directory === undefined ? [] : readTrials(directory);
+  const findings = distinct(entries).map((entry): [string, Finding] => {
+    const outcomes = seeds.flatMap((seed): [number, Outcome][] => {
+      const outcome = directory !== undefined && storedOutcome(join(directory, runFolderOf(entry, seed)));
+      return outcome ? [[seed, outcome]] : [];
+    });
+    return [
+      entry.folder,
+      { trials: trials.filter(({ folder }) => folder === entry.folder), outcomes: new Map(outcomes) },
+    ];
+  });
+  return Object.fromEntries(findings);
 }
 
 export function appendTrial(directory: string, folder: string, trial: TrialRecord): void {
@@ -150,7 +154,7 @@ export function checkStudyPlace(directory: string): void {
   if (isStudyFolder(directory)) return void readStudy(directory);
   if (statSync(directory, { throwIfNoEntry: false })?.isDirectory() === false)
     throw new InputError(`${directory}: this is a file. Give --out a folder.`);
-  const taken = [...Object.values(STUDY_FILES), FILES.summary, "runs", "figures"].find((name) =>
+  const taken = [...Object.values(STUDY_FILES), FILES.summary, FILES.report, "runs", "figures"].find((name) =>
     existsSync(join(directory, name)),
   );
   if (taken !== undefined)
@@ -170,9 +174,10 @@ export function claimStudy(directory: string, plan: Checked, command: string, fo
         `${directory}: this folder holds a different study (${obstacle}). Restore that, or run \`fedloom compare\` with another --out or with --force.`,
       );
     }
+    // Tables and figures of other runs would pass for this study's.
+    clearReport(directory);
     if (old && force) clearRuns(directory, old, plan);
     const { study, trials, ...conclusions } = STUDY_FILES;
-    // Tables of fewer runs would pass for this study's.
     for (const name of Object.values(conclusions)) rmSync(join(directory, name), { force: true });
     const entries = plan.entries.map((entry) => ({ ...entry, experiment: storable(entry.experiment) }));
     const stored: StoredStudy = { formatVersion: STUDY_FORMAT_VERSION, command, plan: { ...plan, entries } };

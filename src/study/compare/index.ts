@@ -1,26 +1,30 @@
 /** Studies: variants of one experiment, tuned fairly and compared over seeds. */
 import { existsSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
+import { stringify } from "yaml";
 import { isMapping, type Mapping } from "../../experiment/source";
 import { InputError } from "../../shared/errors";
 import { readInput } from "../../shared/files";
 import { shellWord } from "../../report/format";
 import type { ExecutionOptions, RunEvent } from "../options";
+import { storedExperiment } from "../provenance";
 import { diff, type Agreement } from "../verify";
 import { checkPlan, type Checked } from "./check";
 import { execute, type StudyEvent } from "./execute";
 import { checkStudyPlace, claimStudy, readFindings, readStudy, STUDY_FILES } from "./folder";
-import { labelOf, planOf, valueText, type LocatedPlan } from "./plan";
+import { labelOf } from "./names";
+import { distinct, planOf, withKeys, type LocatedPlan } from "./plan";
 import { conclusionsOf, publish, tablesOf, type Tables } from "./publish";
-import { resultsOf, runFolderOf, type Findings, type VariantResult } from "./results";
+import { resultsOf, runFolderOf, type VariantResult } from "./results";
 import type { Study } from "./schema";
+import { warningsOf } from "./warnings";
 
 export type { StudyEvent } from "./execute";
 export { isStudyFolder } from "./folder";
-export { redrawStudy } from "./publish";
+export { report, type ReportOptions } from "./publish";
 export type { SeedResult, VariantResult } from "./results";
-export { studySchema, type Study } from "./schema";
+export type { Study } from "./schema";
 export type { Estimate } from "./statistics";
 export type { Trial } from "./tuning";
 
@@ -62,8 +66,6 @@ function listen(options: StudyExecutionOptions) {
   return { warnings, emit, execution: { ...options, onEvent } };
 }
 
-const nothingFound = ({ entries }: Checked): Findings[] => entries.map(() => ({ trials: [], outcomes: new Map() }));
-
 async function conduct(
   source: LocatedPlan,
   command: string,
@@ -71,10 +73,12 @@ async function conduct(
 ): Promise<StudyResult> {
   const { warnings, emit, execution } = listen(options);
   const { plan, large } = await checkPlan(source, execution);
+  for (const message of source.warnings) emit({ type: "warning", message });
   const release = out === undefined ? undefined : claimStudy(out, plan, command, force);
   try {
-    const findings = out === undefined ? nothingFound(plan) : readFindings(out, plan);
+    const findings = readFindings(out, plan);
     const isComplete = await execute({ plan, findings, large, directory: out, emit }, execution);
+    for (const message of warningsOf(plan, findings)) emit({ type: "warning", message });
     const report = isComplete && out !== undefined ? await publish(out, plan, command, findings) : undefined;
     const results = resultsOf(plan, findings);
     const status = isComplete ? "completed" : "interrupted";
@@ -83,6 +87,9 @@ async function conduct(
     release?.();
   }
 }
+
+const yamlText = (value: unknown): string =>
+  stringify(value, { collectionStyle: "flow", blockQuote: false, lineWidth: 0 }).trim();
 
 /**
  * Runs a study, given as an object or as the path of a YAML or JSON file. Bad input throws `InputError` before
@@ -96,7 +103,7 @@ export async function compare(
   const source = await planOf(study, set);
   const words =
     typeof study === "string"
-      ? ["compare", study, ...Object.entries(set).flatMap(([key, value]) => ["--set", `${key}=${valueText(value)}`])]
+      ? ["compare", study, ...Object.entries(set).flatMap(([key, value]) => ["--set", `${key}=${yamlText(value)}`])]
       : ["verify", options.out ?? "."];
   return conduct(source, `npx fedloom ${words.map(shellWord).join(" ")}`, options);
 }
@@ -106,7 +113,19 @@ function storedPlan(directory: string, plan: Checked): LocatedPlan {
     throw new InputError(`${directory}: this study took its data from a program's arrays. Call compare from it again.`);
   }
   const locate = (): string => `${join(directory, STUDY_FILES.study)}: `;
-  return { plan, locate, locateIn: (entry) => () => `${locate()}in ${labelOf(plan.entries[entry])}, ` };
+  return { plan, locate, locateIn: (entry) => () => `${locate()}in ${labelOf(plan.entries[entry])}, `, warnings: [] };
+}
+
+/** Reads each plug-in from the copy in a run folder, so that the study's folder is all that verifying takes. */
+function withKeptPlugins(directory: string, plan: Checked): Checked {
+  const entries = plan.entries.map((entry) => {
+    if (entry.experiment.plugins === undefined) return entry;
+    const run = join(directory, runFolderOf(entry, plan.seeds[0]));
+    const { plugins } = storedExperiment(run).value;
+    const paths = Array.isArray(plugins) ? plugins.map((path) => resolve(run, String(path))) : null;
+    return { ...entry, experiment: withKeys(entry.experiment, { plugins: paths }) };
+  });
+  return { ...plan, entries };
 }
 
 /** Carries a study on from its folder, to the same results as if it had never stopped. */
@@ -121,13 +140,13 @@ export async function verifyStudy(directory: string, options: StudyExecutionOpti
   if (!existsSync(join(directory, STUDY_FILES.results)))
     throw new InputError(`${directory}: this study has not finished. Carry on with \`fedloom resume\` first.`);
   const { emit, execution } = listen(options);
-  const { plan, large } = await checkPlan(storedPlan(directory, stored), execution);
+  const { plan, large } = await checkPlan(storedPlan(directory, withKeptPlugins(directory, stored)), execution);
   const repeat = mkdtempSync(join(tmpdir(), "fedloom-verify-"));
   try {
-    const findings = nothingFound(plan);
+    const findings = readFindings(undefined, plan);
     await execute({ plan, findings, large, directory: repeat, emit }, execution);
     options.signal?.throwIfAborted();
-    const runs = plan.entries.flatMap((entry) => plan.seeds.map((seed) => runFolderOf(entry, seed)));
+    const runs = distinct(plan.entries).flatMap((entry) => plan.seeds.map((seed) => runFolderOf(entry, seed)));
     const agreements = runs.map((run) => diff(join(directory, run), join(repeat, run)));
     const differences = agreements.flatMap(({ round, differences: [first] }, i) =>
       first === undefined ? [] : [`${runs[i]}${round === undefined ? "" : `, round ${round}`}: ${first}`],

@@ -1,7 +1,7 @@
 /** An experiment made of parts from several places, each with its own lines and its own folder for relative paths. */
 import { isAbsolute, resolve } from "node:path";
-import { isMapping, parseSource, withKey, type Mapping, type Source } from "../../experiment/source";
-import { experimentSchema } from "../../experiment/schema";
+import { isMapping, withKey, type Mapping, type Source } from "../../experiment/source";
+import { parseSettings } from "../load";
 
 type Path = readonly PropertyKey[];
 
@@ -60,9 +60,7 @@ export async function flatten(layers: readonly Source[], value: Mapping, label: 
       typeof each === "string" ? absolute(["plugins", i], each) : each,
     ),
   };
-  const parsed = await Promise.resolve(
-    parseSource(experimentSchema, { value: { ...value, ...plugins }, directory, locate }),
-  );
+  const parsed = await parseSettings({ value: { ...value, ...plugins }, directory, locate });
 
   function walk(node: unknown, counterpart: unknown, path: Path): unknown {
     const inner = (child: unknown, key: PropertyKey): unknown => walk(child, childOf(counterpart, key), [...path, key]);

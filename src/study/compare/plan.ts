@@ -12,6 +12,7 @@ import {
 } from "../../experiment/source";
 import { InputError } from "../../shared/errors";
 import { flatten, keyLayer, merged } from "./layers";
+import { folderNamer, labelOf, valueText } from "./names";
 import { isStudyKey, studySchema, type Space, type Study, type StudySettings } from "./schema";
 import { extremesOf } from "./search";
 
@@ -19,7 +20,7 @@ import { extremesOf } from "./search";
 export interface Entry {
   variant: string;
   cell: Mapping;
-  /** Where its runs lie, under runs/ in a study folder. */
+  /** Where its runs lie, under runs/ in a study folder. Cells that make no difference to a variant share one. */
   folder: string;
   /** With absolute paths, and any value at the keys that are tuned. */
   experiment: Mapping;
@@ -38,19 +39,16 @@ export interface LocatedPlan {
   plan: Plan;
   locate: Source["locate"];
   locateIn: (entry: number) => Source["locate"];
+  warnings: string[];
 }
 
 const MAX_ENTRIES = 10_000;
 
-export const valueText = (value: unknown): string => (typeof value === "string" ? value : JSON.stringify(value));
-
-export const cellText = (cell: Mapping): string =>
-  Object.entries(cell)
-    .map(([key, value]) => `${key} = ${valueText(value)}`)
-    .join(", ");
-
-export const labelOf = ({ variant, cell }: Pick<Entry, "variant" | "cell">): string =>
-  Object.keys(cell).length === 0 ? variant : `${variant} (${cellText(cell)})`;
+/** One entry for each set of runs. */
+export const distinct = <E extends Entry>(entries: readonly E[]): E[] => {
+  const seen = new Set<string>();
+  return entries.filter(({ folder }) => !seen.has(folder) && seen.add(folder));
+};
 
 export const withKeys = (tree: Mapping, changes: Mapping): Mapping =>
   Object.entries(changes).reduce((changed, [key, value]) => withKey(changed, key, value), tree);
@@ -86,19 +84,6 @@ function cellsOf(grid: StudySettings["grid"]): Mapping[] {
   );
 }
 
-/** Gives names that are safe on every file system, and differ even where case does not count. */
-function folderNamer(): (text: string) => string {
-  const taken = new Set<string>();
-  return (text) => {
-    const words = text.normalize("NFKD").replaceAll(/\p{M}/gu, "").toLowerCase();
-    const stem = (words.match(/[a-z0-9]+(\.\d+)?/g)?.join("-") ?? "variant").slice(0, 80).replace(/[.-]$/, "");
-    let name = /^(con|prn|aux|nul|com\d|lpt\d)(\.|$)/.test(stem) ? `variant-${stem}` : stem;
-    for (let copy = 2; taken.has(name); copy++) name = `${stem}_${copy}`;
-    taken.add(name);
-    return name;
-  };
-}
-
 const covers = (outer: string, inner: string): boolean => `${inner}.`.startsWith(`${outer}.`);
 
 /** Refuses a key that another would silently overwrite. Each comes with its source, in the order of application. */
@@ -118,32 +103,55 @@ function seedsOf({ seeds }: StudySettings, base: Source): number[] {
   return Array.from({ length: seeds }, (_, i) => seed + i);
 }
 
+/** Every dotted key that a variant sets, with its value. */
+function leavesOf(changes: Mapping, prefix = ""): [key: string, value: unknown][] {
+  return Object.entries(changes).flatMap(([key, value]) =>
+    isMapping(value) ? leavesOf(value, `${prefix}${key}.`) : [[prefix + key, value]],
+  );
+}
+
 async function entryOf(
   { study, settings, base, everywhere }: { study: Source; settings: StudySettings; base: Source; everywhere: Mapping },
   variant: string,
-  cell: Mapping,
-): Promise<{ source: Source; spaces: Entry["spaces"] }> {
+  wholeCell: Mapping,
+): Promise<{ source: Source; spaces: Entry["spaces"]; cell: Mapping; warnings: string[] }> {
   const { tune, ...changes } = settings.variants?.[variant] ?? {};
-  const own = within(study, ["variants", variant], changes);
-  const all = Object.entries({ ...settings.tune.keys, ...tune?.keys });
+  const leaves = leavesOf(changes);
+  // A baseline that removes a part, such as `privacy: null`, is left out of the grid and the search within that part.
+  const applying = (values: Mapping): Mapping =>
+    Object.fromEntries(
+      Object.entries(values).filter(([key]) => !leaves.some(([own, value]) => value === null && covers(own, key))),
+    );
+  const cell = applying(wholeCell);
+  const all = Object.entries({ ...applying(settings.tune.keys), ...tune?.keys });
   const spaces = Object.fromEntries(all.filter((pair): pair is [string, Space] => pair[1] !== null));
+
+  const isDotted = (key: string): boolean => /[.[]/.test(key);
+  const part = (dotted: boolean): Mapping =>
+    Object.fromEntries(Object.entries(changes).filter(([key]) => isDotted(key) === dotted));
+  const own = within(study, ["variants", variant], part(false));
   const keyed = (values: Mapping, role: string, where: (key: string) => string) =>
     Object.entries(values).map(([key, value]) => ({ key, value, role, where: where(key) }));
   const keys = [
     ...keyed(cell, "in the grid", (key) => study.locate(["grid", key])),
-    ...keyed(everywhere, "given by --set", (key) => `--set ${key}: `),
+    ...keyed(applying(everywhere), "given by --set", (key) => `--set ${key}: `),
     ...keyed(extremesOf(spaces)[0], "tuned", (key) =>
       (tune && key in tune.keys ? own : study).locate(["tune", "keys", key]),
     ),
   ];
   checkApart([...keyed("seed" in changes ? { seed: 0 } : {}, "", () => own.locate(["seed"])), ...keys]);
-  const layers = [base, own, ...keys.map(({ key, value, where }) => keyLayer(key, value, study.directory, where))];
-  const value = keys.reduce(
+  const warnings = keys
+    .filter(({ key }) => !(key in everywhere) && leaves.some(([leaf]) => covers(key, leaf)))
+    .map(({ key, role }) => `${own.locate([])}${variant} sets ${key}, which is ${role}, so its own value is not used.`);
+
+  const applied = [...keyed(part(true), "", (key) => own.locate([key])), ...keys];
+  const layers = [base, own, ...applied.map(({ key, value, where }) => keyLayer(key, value, study.directory, where))];
+  const value = applied.reduce(
     (tree, { key, value }) => withKey(tree, key, value),
-    merged(base.value, changes) as Mapping,
+    merged(base.value, own.value) as Mapping,
   );
   const source = await flatten(layers, value, `in ${labelOf({ variant, cell })}, `);
-  return { source, spaces };
+  return { source, spaces, cell, warnings };
 }
 
 /** `set` changes the study's keys. One that is an experiment's changes every variant. */
@@ -156,7 +164,7 @@ export async function planOf(input: Study | string, set: Mapping = {}): Promise<
     else if (isStudyKey(key.split(".")[0])) study = withStudyChange(study, key, value);
     else everywhere[key] = value;
   }
-  if (!("base" in study.value) && "algorithm" in study.value) {
+  if (!("base" in study.value) && ("algorithm" in study.value || "rounds" in study.value)) {
     throw new InputError(
       `${study.locate([])}this is an experiment, for \`fedloom run\`. A study names it as its \`base\`, and lists \`variants\`.`,
     );
@@ -172,18 +180,27 @@ export async function planOf(input: Study | string, set: Mapping = {}): Promise<
   if (size > MAX_ENTRIES)
     throw new InputError(`${study.locate(["grid"])}grid: it makes ${size} experiments. Keep to ${MAX_ENTRIES}.`);
 
-  const [entries, sources, nameFolder]: [Entry[], Source[], (text: string) => string] = [[], [], folderNamer()];
+  const [entries, sources, warnings]: [Entry[], Source[], string[]] = [[], [], []];
+  const [folders, nameFolder] = [new Map<string, string>(), folderNamer()];
   for (const cell of cellsOf(grid)) {
     for (const variant of Object.keys(variants)) {
-      const { source, spaces } = await entryOf({ study, settings, base, everywhere }, variant, cell);
-      const name = nameFolder([variant, ...Object.values(cell).map(valueText)].join(" "));
-      entries.push({ variant, cell, folder: name, experiment: source.value, spaces });
-      sources.push(source);
+      const made = await entryOf({ study, settings, base, everywhere }, variant, cell);
+      const id = JSON.stringify([variant, made.cell]);
+      const name = folders.get(id) ?? nameFolder([variant, ...Object.values(made.cell).map(valueText)].join(" "));
+      folders.set(id, name);
+      entries.push({ variant, cell, folder: name, experiment: made.source.value, spaces: made.spaces });
+      sources.push(made.source);
+      warnings.push(...made.warnings);
     }
   }
   const { trials, by, seed, perSeed, validation, abandon } = settings.tune;
   const tune = { trials, by, seed, perSeed, validation, abandon };
   const title = settings.title ?? (typeof input === "string" ? parse(input).name : "Study");
   const plan = { title, seeds: seedsOf(settings, base), tune, target, reach, rankBy, metrics, statistic, entries };
-  return { plan, locate: (path) => study.locate(path), locateIn: (entry) => (path) => sources[entry].locate(path) };
+  return {
+    plan,
+    locate: (path) => study.locate(path),
+    locateIn: (entry) => (path) => sources[entry].locate(path),
+    warnings,
+  };
 }

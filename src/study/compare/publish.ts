@@ -1,18 +1,20 @@
 /** Writes a study's results, tables and report. */
 import { join } from "node:path";
 import { replaceFile } from "../../coordinator/folder/writing";
-import { writeStudyReport, type StudyView } from "../../report";
+import { writeReport, writeStudyReport } from "../../report";
+import { InputError } from "../../shared/errors";
 import type { Checked } from "./check";
-import { readFindings, readStudy, STUDY_FILES } from "./folder";
+import { isStudyFolder, readFindings, readStudy, STUDY_FILES } from "./folder";
 import { asCsv, asLatex, asMarkdown, asText } from "./formats";
-import { cellText } from "./plan";
+import { notesOf } from "./notes";
 import { resultsOf, type Findings, type VariantResult } from "./results";
-import { notesOf, numericTable, readableTable } from "./table";
+import { numericTable, readableTable } from "./table";
+import { viewOf } from "./view";
 
 export type Tables = Record<"text" | "csv" | "markdown" | "latex", string>;
 
 export function tablesOf(plan: Checked, results: VariantResult[]): Tables {
-  const [table, notes] = [readableTable(plan, results), notesOf(plan)];
+  const [table, notes] = [readableTable(plan, results), notesOf(plan, results)];
   return {
     text: asText(table, notes),
     csv: asCsv(numericTable(plan, results)),
@@ -30,31 +32,27 @@ export function conclusionsOf(plan: Checked, results: VariantResult[]): [name: s
   ];
 }
 
-function viewOf(plan: Checked, command: string, findings: Findings[]): StudyView {
-  return {
-    title: plan.title,
-    command,
-    series: plan.entries.map(({ variant, cell, scene }, i) => ({
-      name: variant,
-      cell: cellText(cell) || undefined,
-      seeds: plan.seeds.map((seed) => findings[i].outcomes.get(seed)?.rows ?? []).filter((rows) => rows.length > 0),
-      scene,
-    })),
-    table: readableTable(plan, resultsOf(plan, findings)),
-    target: plan.target,
-    notes: notesOf(plan),
-  };
-}
-
 /** Gives the report's path. */
-export function publish(directory: string, plan: Checked, command: string, findings: Findings[]): Promise<string> {
+export async function publish(directory: string, plan: Checked, command: string, findings: Findings): Promise<string> {
   for (const [name, contents] of conclusionsOf(plan, resultsOf(plan, findings)))
     replaceFile(join(directory, name), [contents]);
-  return writeStudyReport(viewOf(plan, command, findings), directory);
+  return writeStudyReport(viewOf(directory, plan, command, findings), directory);
 }
 
-/** Draws the report of the runs that a study folder holds, into it or into `out`, and gives its path. */
-export async function redrawStudy(directory: string, out = directory): Promise<string> {
-  const { plan, command } = readStudy(directory);
-  return writeStudyReport(viewOf(plan, command, readFindings(directory, plan)), out);
+export interface ReportOptions {
+  /** The folder to write into. By default the run's or the study's own, or runs/report for several runs. */
+  out?: string;
+}
+
+/** Draws run folders, or one study folder, as report.html and figures/. Gives the page's path. */
+export async function report(folders: string | string[], { out }: ReportOptions = {}): Promise<string> {
+  if (out !== undefined && /\.html?$|^$/i.test(out))
+    throw new InputError(`--out "${out}": give a folder. The page in it is report.html, beside figures/.`);
+  const directories = [folders].flat();
+  const study = directories.find(isStudyFolder);
+  if (study === undefined) return writeReport(directories, out);
+  if (directories.length > 1)
+    throw new InputError(`${study}: this is a study. Name it alone, or name run folders from ${join(study, "runs")}.`);
+  const { plan, command } = readStudy(study);
+  return writeStudyReport(viewOf(study, plan, command, readFindings(study, plan)), out ?? study);
 }

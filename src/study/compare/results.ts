@@ -3,10 +3,9 @@ import { higherIsBetter, valueOf, type MetricsRow } from "../../experiment/metri
 import type { Checked, CheckedEntry } from "./check";
 import type { Outcome } from "./job";
 import { badness, columnOf, COSTS, inOrder, isCost, reachedAt, type Cost } from "./measures";
-import { cellText } from "./plan";
 import type { Values } from "./search";
 import { meanOf, medianOf, type Estimate } from "./statistics";
-import { bestOf, type Trial, type TrialRecord } from "./tuning";
+import { bestOf, trialOf, wasRun, type Trial, type TrialRecord } from "./tuning";
 
 export interface SeedResult {
   seed: number;
@@ -32,20 +31,28 @@ export interface VariantResult {
   final: Record<string, Estimate>;
   /** What it took to reach the target or, without one, to complete. */
   costs: Record<Cost, Estimate>;
+  /**
+   * How much worse than the cell's first variant, in `rankBy`: the mean difference over the seeds where both have a
+   * value. Pairing takes out what a seed does to all variants alike. Absent for the first.
+   */
+  behind?: Estimate;
   runs: SeedResult[];
   trials: Trial[];
 }
 
 /** What has been run of one entry. */
-export interface Findings {
+export interface Finding {
   trials: TrialRecord[];
   outcomes: Map<number, Outcome>;
 }
 
+/** By the entries' folders. */
+export type Findings = Record<string, Finding>;
+
 export const runFolderOf = (entry: Pick<CheckedEntry, "folder">, seed: number): string =>
   `runs/${entry.folder}/seed-${seed}`;
 
-function resultOf(plan: Checked, entry: CheckedEntry, { trials, outcomes }: Findings): VariantResult {
+function resultOf(plan: Checked, entry: CheckedEntry, { trials, outcomes }: Finding): VariantResult {
   const { target, reach, statistic, tune } = plan;
   const tunedFor = (seed: number): Values =>
     bestOf(trials.filter((trial) => trial.seed === (tune.perSeed ? seed : tune.seed)))?.values ?? {};
@@ -77,13 +84,27 @@ function resultOf(plan: Checked, entry: CheckedEntry, { trials, outcomes }: Find
     costs: Object.fromEntries(COSTS.map((cost) => [cost, estimate(paid, columnOf(cost))])) as VariantResult["costs"],
     runs,
     trials: trials
+      .filter(wasRun)
       .toSorted((a, b) => a.seed - b.seed)
-      .map(({ seed, values, status, rounds, score }) => ({ seed, values, status, rounds, score })),
+      .map(trialOf),
   };
 }
 
+function behind({ rankBy }: Checked, result: VariantResult, first: VariantResult): Estimate {
+  const own = ({ status, final, reached }: SeedResult): number | undefined => {
+    if (isCost(rankBy)) return reached?.[columnOf(rankBy)];
+    return status === "completed" && final ? valueOf(final, rankBy) : undefined;
+  };
+  return meanOf(
+    result.runs.map((run, i) => {
+      const [a, b] = [own(run), own(first.runs[i])];
+      return a === undefined || b === undefined ? undefined : badness(rankBy, a) - badness(rankBy, b);
+    }),
+  );
+}
+
 /** The cells in the grid's order, and in each the best variant first. */
-export function resultsOf(plan: Checked, findings: readonly Findings[]): VariantResult[] {
+export function resultsOf(plan: Checked, findings: Findings): VariantResult[] {
   const { rankBy, statistic } = plan;
   const standing = ({ final, costs }: VariantResult): number[] => {
     const { value, seeds = 0 } = (isCost(rankBy) ? costs[rankBy] : final[rankBy]) ?? {};
@@ -92,14 +113,18 @@ export function resultsOf(plan: Checked, findings: readonly Findings[]): Variant
     return statistic === "mean" ? [-seeds, own] : [own, -seeds];
   };
   const cells = new Map<string, VariantResult[]>();
-  for (const [i, entry] of plan.entries.entries()) {
-    const key = cellText(entry.cell);
-    cells.set(key, [...(cells.get(key) ?? []), resultOf(plan, entry, findings[i])]);
+  for (const entry of plan.entries) {
+    const key = JSON.stringify(entry.cell);
+    cells.set(key, [...(cells.get(key) ?? []), resultOf(plan, entry, findings[entry.folder])]);
   }
   return [...cells.values()].flatMap((results) => {
     const sorted = results.toSorted((a, b) => inOrder(standing(a), standing(b)));
     const rankOf = (result: VariantResult): number =>
       1 + sorted.findIndex((other) => inOrder(standing(other), standing(result)) === 0);
-    return sorted.map((result) => ({ ...result, rank: rankOf(result) }));
+    return sorted.map((result, i) => ({
+      ...result,
+      rank: rankOf(result),
+      ...(i > 0 && { behind: behind(plan, result, sorted[0]) }),
+    }));
   });
 }

@@ -69,6 +69,17 @@ export function extremesOf(spaces: Record<string, Space>): Values[] {
   return [lowest, ...others];
 }
 
+/** The trials that a search takes: fewer than its budget where lists offer fewer combinations. */
+export function trialsIn(spaces: Record<string, Space>, budget: number): number {
+  const sizes = Object.values(spaces).map((space) => (Array.isArray(space) ? space.length : Infinity));
+  return sizes.length === 0
+    ? 0
+    : Math.min(
+        budget,
+        sizes.reduce((a, b) => a * b),
+      );
+}
+
 export function isBeyond(spaces: Record<string, Space>, values: Values): boolean {
   return Object.entries(spaces).some(
     ([key, space]) => !Array.isArray(space) && (Number(values[key]) < space.from || Number(values[key]) > space.to),

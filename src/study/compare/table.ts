@@ -1,14 +1,13 @@
 /** A study's results as tables: one for people, and one of plain numbers for programs. */
-import { higherIsBetter } from "../../experiment/metrics";
 import type { Table } from "../../report";
+import { labelOf as metricLabel } from "../../report/measures";
 import type { Checked } from "./check";
 import { COSTS, isCost, type Cost } from "./measures";
-import { valueText } from "./plan";
+import { valueText } from "./names";
 import type { VariantResult } from "./results";
 import type { Estimate } from "./statistics";
-import { isTuned } from "./tuning";
 
-const COST_NAMES: Record<Cost, string> = {
+export const COST_NAMES: Record<Cost, string> = {
   rounds: "Rounds",
   examplesProcessed: "Examples",
   bytes: "Data sent",
@@ -17,12 +16,10 @@ const COST_NAMES: Record<Cost, string> = {
 
 const NAMES = new Map([
   ["deployedAccuracy", "Accuracy"],
-  ["testAccuracy", "Accuracy of the mean model"],
-  ["worstNodeAccuracy", "Worst node's accuracy"],
   ["deployedLoss", "Loss"],
   ["local.optimizer.lr", "Learning rate"],
 ]);
-const nameOf = (key: string): string => NAMES.get(key) ?? key;
+export const nameOf = (key: string): string => NAMES.get(key) ?? (key.includes(".") ? key : metricLabel(key));
 
 const BYTE_UNITS = [" B", " kB", " MB", " GB", " TB", " PB"];
 
@@ -64,7 +61,7 @@ function tunedText({ runs }: VariantResult, key: string): string {
   return `${Math.min(...(values as number[]))} to ${Math.max(...(values as number[]))}`;
 }
 
-const tunedKeys = ({ entries }: Checked): string[] => [
+export const tunedKeys = ({ entries }: Checked): string[] => [
   ...new Set(entries.flatMap(({ spaces }) => Object.keys(spaces))),
 ];
 const gridKeys = ({ entries }: Checked): string[] => Object.keys(entries[0].cell);
@@ -123,34 +120,9 @@ export function numericTable(plan: Checked, results: VariantResult[]): { header:
     ...plan.metrics.flatMap((metric) =>
       withInterval(isCost(metric) ? `final.${metric}` : metric, ({ final }) => final[metric]),
     ),
+    ...withInterval("behind", ({ behind }) => behind ?? { seeds: 0 }),
     ...COSTS.flatMap((cost) => withInterval(plan.target ? `${cost}ToTarget` : cost, ({ costs }) => costs[cost])),
     ...tunedKeys(plan).map((key): Column<Cell> => [`tuned.${key}`, (result) => tunedCell(result, key)]),
   ];
   return tableOf(columns, results);
-}
-
-function targetText(target: Record<string, number>): string {
-  const parts = Object.entries(target).map(([metric, value]) => {
-    const shown = metric.includes("Accuracy") ? `${Number((100 * value).toPrecision(12))}%` : value;
-    return `${metric === "deployedAccuracy" ? "accuracy" : metric} of ${shown} or ${higherIsBetter(metric) ? "more" : "less"}`;
-  });
-  return parts.join(" and ");
-}
-
-/** How to read the table. */
-export function notesOf(plan: Checked): string[] {
-  const { seeds, statistic, target, reach, tune, metrics, entries } = plan;
-  const intervals =
-    seeds.length < 6 && statistic === "median" ? "the lowest and the highest" : "95% confidence intervals";
-  const summary = `${statistic === "mean" ? "Means" : "Medians"} of ${seeds.length} seeds, with ${intervals}.`;
-  const rows = entries.some(({ origin }) => origin.engine !== "objective") ? ", scored on validation rows" : "";
-  return [
-    metrics.includes("deployedAccuracy") &&
-      "Accuracy is that of the models that participants hold at the end, on test examples that nobody trained on.",
-    target &&
-      `Costs are those of ${reach === "first" ? "first reaching" : "reaching for good"} the target: ${targetText(target)}.`,
-    seeds.length === 1 ? "One seed, so there are no intervals." : summary,
-    entries.some(isTuned) &&
-      `Tuned in ${tune.trials} trials for each ${tune.perSeed ? "run" : "row, on a seed of their own"}${rows}.`,
-  ].filter((note) => typeof note === "string");
 }

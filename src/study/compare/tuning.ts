@@ -23,7 +23,19 @@ export interface TrialRecord extends Trial {
   order: number[];
   /** What later trials must clear while this one is the best. */
   bar?: Bar;
+  /** Widening can leave what a key allows, such as a momentum below 1. That costs no trial. */
+  refused?: true;
 }
+
+export const wasRun = ({ refused }: TrialRecord): boolean => !refused;
+
+export const trialOf = ({ seed, values, status, rounds, score }: Trial): Trial => ({
+  seed,
+  values,
+  status,
+  rounds,
+  score,
+});
 
 export const isTuned = ({ spaces }: Entry): boolean => Object.keys(spaces).length > 0;
 
@@ -33,6 +45,7 @@ export function trialSettings(plan: Plan, by: string, entry: Entry, seed: number
   const { data, stop, evaluate } = settings as Record<string, Mapping | undefined>;
   const target = isCost(by) && plan.reach === "first" ? plan.target : stop?.target;
   return withKeys(settings, {
+    audit: null,
     ...(data && !data.validation && { "data.validation": plan.tune.validation }),
     ...(isMapping(target) && { "stop.target": targetOnValidation(target as Record<string, number>) }),
     ...(typeof evaluate?.best === "string" && { "evaluate.best": onValidation(evaluate.best) }),
@@ -54,6 +67,7 @@ function halfwayBar({ rows, summary }: Outcome, metric: string): Bar | undefined
 
 function judge(
   { tune: { by }, target: goal = {}, reach }: Checked,
+  values: Values,
   outcome: Outcome,
 ): Pick<TrialRecord, "score" | "order" | "bar"> {
   const target = targetOnValidation(goal);
@@ -69,7 +83,9 @@ function judge(
     };
   }
   const final = outcome.status === "completed" ? valueOf(outcome.summary.metrics, metric) : undefined;
-  if (final === undefined) return { order: [2, -outcome.summary.round] };
+  // Where all trials fail alike, the search moves towards lower values: most failures are of too high a rate.
+  if (final === undefined)
+    return { order: [2, -outcome.summary.round, ...Object.values(values).map((value) => Number(value) || 0)] };
   if (isCost(by)) return { order: [1, badness(metric, final)] };
   // Accuracies on a few hundred rows often tie.
   const loss = valueOf(outcome.summary.metrics, metric.replace("Accuracy", "Loss")) ?? 0;
@@ -86,7 +102,6 @@ export interface Tuner {
   earlier: readonly TrialRecord[];
   run(job: Omit<Job, "large">): Promise<Outcome>;
   record(trial: TrialRecord): void;
-  warn(message: string): void;
 }
 
 /** Gives the best values. */
@@ -94,12 +109,16 @@ export async function tuneEntry(plan: Checked, entry: Entry, seed: number, tuner
   const { by, trials: budget, abandon } = plan.tune;
   const watched = isCost(by) ? Object.keys(targetOnValidation(plan.target ?? {})) : [by];
   const bounded = abandon ? watched.filter((metric) => !higherIsBetter(metric)) : [];
-  const [trials, tried]: [TrialRecord[], Values[]] = [[], []];
-  while (trials.length < budget) {
+  const trials: TrialRecord[] = [];
+  while (trials.filter(wasRun).length < budget) {
     const best = bestOf(trials);
-    const values = nextValues(entry.spaces, budget, tried, best?.values);
+    const values = nextValues(
+      entry.spaces,
+      budget,
+      trials.map((trial) => trial.values),
+      best?.values,
+    );
     if (values === undefined) break;
-    tried.push(values);
     let trial = tuner.earlier.find((each) => JSON.stringify(each.values) === JSON.stringify(values));
     if (trial === undefined) {
       const job = {
@@ -107,20 +126,30 @@ export async function tuneEntry(plan: Checked, entry: Entry, seed: number, tuner
         trial: { bars: abandon && best?.bar ? [best.bar] : [], bounded },
       };
       const outcome = await tuner.run(job).catch((error: unknown) => {
-        // Widening can leave what a key allows, such as a momentum below 1. That costs no trial.
         if (error instanceof InputError && isBeyond(entry.spaces, values)) return undefined;
         throw error;
       });
-      if (outcome === undefined) continue;
-      trial = { seed, values, status: outcome.status, rounds: outcome.summary.round, ...judge(plan, outcome) };
+      trial = outcome
+        ? { seed, values, status: outcome.status, rounds: outcome.summary.round, ...judge(plan, values, outcome) }
+        : { seed, values, status: "failed", rounds: 0, order: [3], refused: true };
       tuner.record(trial);
     }
     trials.push(trial);
   }
-  const { values, score } = bestOf(trials) as TrialRecord;
-  const [edge] = keysAtEdge(entry.spaces, tried, values);
-  if (score === undefined) tuner.warn(isCost(by) ? "no trial reached the target." : "no trial ran to its end.");
-  else if (edge !== undefined)
-    tuner.warn(`the best ${edge}, ${values[edge]}, is at the edge of those tried. Give a wider range or more trials.`);
-  return values;
+  return (bestOf(trials) as TrialRecord).values;
+}
+
+/** Why the trials of one search may not have found the best values. */
+export function doubtAbout({ tune }: Checked, { spaces }: Entry, trials: readonly TrialRecord[]): string | undefined {
+  const best = bestOf(trials);
+  if (best === undefined) return undefined;
+  if (best.score === undefined) return isCost(tune.by) ? "no trial reached the target." : "no trial ran to its end.";
+  const [edge] = keysAtEdge(
+    spaces,
+    trials.map(({ values }) => values),
+    best.values,
+  );
+  return (
+    edge && `the best ${edge}, ${best.values[edge]}, is at the edge of those tried. Give a wider range or more trials.`
+  );
 }
