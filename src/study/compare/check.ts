@@ -17,6 +17,7 @@ import { labelOf } from "./names";
 import { withKeys, type Entry, type LocatedPlan, type Plan } from "./plan";
 import { extremesOf } from "./search";
 import { isTuned, trialSettings } from "./tuning";
+import { attributed } from "./warnings";
 
 export interface CheckedEntry extends Entry {
   origin: Origin;
@@ -99,9 +100,13 @@ export async function checkPlan(
     throw new InputError(`${locate(path)}${path.join(".")}: this is the cost of reaching a target. Give \`target\`.`);
   }
 
-  async function start(index: number, value: Mapping, isTrial: boolean): Promise<Start & { origin: Origin }> {
+  async function start(
+    index: number,
+    value: Mapping,
+    isTrial: boolean,
+  ): Promise<Start & { origin: Origin; warnings: string[] }> {
     options.signal?.throwIfAborted();
-    // Warnings come with the runs, which tell whom they concern.
+    // Warnings wait until it is known whom they concern.
     const onEvent = (event: RunEvent): void => void (event.type === "download" && options.onEvent?.(event));
     const observer = observe({ ...options, onEvent });
     const experiment = { value, directory: ".", locate: locateIn(index) };
@@ -113,7 +118,12 @@ export async function checkPlan(
       throw located(error, experiment);
     });
     await simulation.close();
-    return { world, row: simulation.progress.rows[0], origin: originOf(world, observer.checksums) };
+    return {
+      world,
+      row: simulation.progress.rows[0],
+      origin: originOf(world, observer.checksums),
+      warnings: observer.warnings,
+    };
   }
 
   function demand(started: Start, entry: Entry, metric: string, path: string[]): void {
@@ -126,9 +136,11 @@ export async function checkPlan(
   const targeted = Object.keys(target ?? {});
   let [common, unmeasured] = [HEADLINES, plan.metrics ?? []];
   const known = new Set<string>();
+  const told: { variant: string; message: string }[] = [];
   for (const [index, entry] of plan.entries.entries()) {
     const started = await start(index, withKeys(entry.experiment, { seed: seeds[0] }), false);
-    const { world, row, origin } = started;
+    const { world, row, origin, warnings } = started;
+    told.push(...warnings.map((message) => ({ variant: entry.variant, message })));
     for (const metric of targeted) demand(started, entry, metric, ["target", metric]);
     if (plan.rankBy !== undefined && !isCost(plan.rankBy)) demand(started, entry, plan.rankBy, ["rankBy"]);
     common = common.filter((metric) => valueOf(row, metric) !== undefined);
@@ -159,6 +171,7 @@ export async function checkPlan(
         demand(started, entry, metric, ["tune", "by"]);
     }
   }
+  for (const message of attributed(plan, told)) options.onEvent?.({ type: "warning", message });
   return {
     plan: { ...plan, rankBy, metrics: plan.metrics ?? [...new Set(shown)], tune: { ...tune, by }, entries },
     large,

@@ -14,7 +14,6 @@ import { runFolderOf, type Finding, type Findings } from "./results";
 import { chooseRunner } from "./runner";
 import { trialsIn, type Values } from "./search";
 import { isTuned, trialOf, tuneEntry, wasRun, type Trial, type Tuner } from "./tuning";
-import { runWarnings } from "./warnings";
 
 export type StudyEvent =
   /** `trials` and `runs` count the whole study. `done` of them were found in its folder. */
@@ -86,7 +85,6 @@ export async function execute(
     outcomes.set(seed, outcome);
     const { variant, cell } = entry;
     emit({ type: "run", variant, cell, seed, status: outcome.status, rounds: outcome.summary.round });
-    for (const message of runWarnings(entry, outcome)) emit({ type: "warning", message });
   }
 
   try {

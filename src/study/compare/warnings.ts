@@ -1,31 +1,41 @@
 /** What a reader of a study's results must be told. It follows from the findings, so a resumed study tells the same. */
-import type { Checked, CheckedEntry } from "./check";
+import type { Checked } from "./check";
 import type { Outcome } from "./job";
 import { labelOf } from "./names";
-import { distinct } from "./plan";
+import { distinct, type Plan } from "./plan";
 import type { Findings } from "./results";
 import { doubtAbout } from "./tuning";
 
-export function runWarnings({ variant }: CheckedEntry, { status, summary }: Outcome): string[] {
-  const messages = [...summary.warnings, ...(status === "failed" ? [summary.message] : [])];
-  return messages.map((message) => `${variant}: ${message}`);
+/** Each message once, after the variants that it concerns unless that is all of them. */
+export function attributed({ entries }: Plan, told: readonly { variant: string; message: string }[]): string[] {
+  const variants = new Set(entries.map(({ variant }) => variant)).size;
+  const concerned = new Map<string, Set<string>>();
+  for (const { variant, message } of told)
+    concerned.set(message, (concerned.get(message) ?? new Set<string>()).add(variant));
+  return [...concerned].map(([message, own]) =>
+    own.size === variants ? message : `${[...own].join("; ")}: ${message}`,
+  );
 }
 
 export function warningsOf(plan: Checked, findings: Findings): string[] {
-  const all = distinct(plan.entries).flatMap((entry) => {
+  const { seeds, tune } = plan;
+  const [doubts, told]: [string[], { variant: string; message: string }[]] = [[], []];
+  for (const entry of distinct(plan.entries)) {
     const { trials, outcomes } = findings[entry.folder];
-    const finished = plan.seeds.filter((seed) => outcomes.has(seed));
+    const finished = seeds.filter((seed) => outcomes.has(seed));
     // A search is over once a run has used its choice.
-    const searches = plan.tune.perSeed ? finished : finished.slice(0, 1).map(() => plan.tune.seed);
-    const doubts = searches.flatMap((seed) => {
+    for (const seed of tune.perSeed ? finished : finished.slice(0, 1).map(() => tune.seed)) {
       const doubt = doubtAbout(
         plan,
         entry,
         trials.filter((trial) => trial.seed === seed),
       );
-      return doubt === undefined ? [] : [`${labelOf(entry)}${plan.tune.perSeed ? `, seed ${seed}` : ""}: ${doubt}`];
-    });
-    return [...doubts, ...finished.flatMap((seed) => runWarnings(entry, outcomes.get(seed) as Outcome))];
-  });
-  return [...new Set(all)];
+      if (doubt !== undefined) doubts.push(`${labelOf(entry)}${tune.perSeed ? `, seed ${seed}` : ""}: ${doubt}`);
+    }
+    for (const { status, summary } of finished.map((seed) => outcomes.get(seed) as Outcome)) {
+      const messages = [...summary.warnings, ...(status === "failed" && summary.message ? [summary.message] : [])];
+      told.push(...messages.map((message) => ({ variant: entry.variant, message })));
+    }
+  }
+  return [...attributed(plan, told), ...doubts];
 }
