@@ -12,7 +12,7 @@ const lrRule = choice("lrRule", [
   variant("armijo", {
     shrink: openUnit.default(0.5).describe("Multiplies the rate after every failed test."),
     c: openUnit.default(0.5).describe("The share of the first-order decrease that a step must reach."),
-    tries: count.default(5),
+    tries: count.default(5).describe("The most rates tested on a batch."),
     reset: z.boolean().default(false).describe("Start every batch from `lr`."),
   }),
 ]);
@@ -43,11 +43,11 @@ const group = options({
 
 export const localSchema = options({
   ...amounts,
-  batchSize: batchSize.default(32),
+  batchSize: batchSize.default(32).describe("Rows in a batch, or `full`."),
   shuffle: z.boolean().default(true).describe("With false, rows come in file order."),
-  optimizer: clientOptimizerSchema.prefault("sgd"),
+  optimizer: clientOptimizerSchema.prefault("sgd").describe("Fresh in every turn of a client. A node keeps its state."),
   proximal: nonNegative.default(0).describe("FedProx's μ."),
-  lrRule: lrRule.prefault("fixed"),
+  lrRule: lrRule.prefault("fixed").describe("How the rate changes from batch to batch."),
   groups: z.array(group).default([]).describe("Groups of clients that replace some of these settings."),
 }).refine(...eitherAmount);
 

@@ -17,7 +17,7 @@ export interface LoopContext {
   /** How much client state stays in memory. */
   stateBytes: number;
   /** Runs when the simulation closes. */
-  onClose(cleanUp: () => void): void;
+  onClose: (cleanUp: () => void) => void;
 }
 
 /** Running totals since the start. */

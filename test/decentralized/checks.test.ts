@@ -46,6 +46,8 @@ test.each([
   [[/takes weight out of push-sum/], world(8, "push-sum", lossy)],
   [[], world(8, "push-sum", { network: { sitOut: 0.1 } })],
   [[/faults pull it back to the start/], world(8, "relaysum-mix", lossy)],
+  [[/Use missing: count/], world(8, { type: "relaysgd", missing: "initial" }, lossy)],
+  [[], world(8, "relaysgd", lossy)],
   [[/nobody ever takes part/], world(8, "gossip", { network: { sitOut: 1 } })],
 ])("warns with %s", async (warnings, experiment) => {
   const { summary } = await simulate(experiment);

@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { topologySchema } from "../../network/topologies";
 
-export const topology = topologySchema.prefault("ring");
-export const treeTopology = topologySchema.prefault("binary-tree");
+export const topology = topologySchema.prefault("ring").describe("An undirected graph.");
+export const treeTopology = topologySchema.prefault("binary-tree").describe("A tree, or a graph to span with one.");
 
 export const edgeWeight = z
   .number()

@@ -7,7 +7,11 @@ import { overlap } from "./options";
 /** Stochastic gradient push (Assran et al., 2019). A node's model is its vector over its weight, `scalars[0]`. */
 export const pushSum = defineDecentralized({
   name: "push-sum",
-  options: { topology: topologySchema.prefault("exponential"), exchanges: count.default(1), overlap },
+  options: {
+    topology: topologySchema.prefault("exponential").describe("Any graph, directed or not."),
+    exchanges: count.default(1).describe("Pushes in a round."),
+    overlap,
+  },
   graph: "any",
   state: ({ overlap }) => (overlap ? ["vector", "heldStep"] : ["vector"]),
   scalars: 1,

@@ -10,7 +10,7 @@ export const quasiGlobalMomentum = defineDecentralized({
   options: {
     topology,
     edgeWeight,
-    momentum: fraction.default(0.9),
+    momentum: fraction.default(0.9).describe("β, the decay of the average of the model's moves."),
     normalized: z.boolean().default(true).describe("Divide the step by 1 + momentum."),
   },
   state: ["velocity"],

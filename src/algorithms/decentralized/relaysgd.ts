@@ -23,8 +23,9 @@ export const relaysgd = defineDecentralized({
   ...relaying,
   overlapped: ({ overlap }) => overlap,
   averages: true,
-  complete(options, { faulty }) {
-    // Under faults, `initial` pulls every model back to the start for good.
+  complete(options, { faulty, warn }) {
+    if (faulty && options.missing === "initial")
+      warn("With missing: initial, every fault pulls RelaySGD's models back to the start. Use missing: count.");
     options.missing ??= faulty ? "count" : "initial";
   },
   send(node, outbox) {

@@ -8,6 +8,7 @@ export const relaysumGrad = defineDecentralized({
   name: "relaysum-grad",
   options: { topology: treeTopology, overlap },
   ...relaying,
+  message: { ...relaying.message, differences: true },
   overlapped: ({ overlap }) => overlap,
   send({ options, nodes, model, step, scratch }, outbox) {
     relay(step, outbox, scratch);

@@ -36,12 +36,14 @@ export interface Client<O, ServerState extends string, ClientState extends strin
   scratch: Vector;
 }
 
-export interface Server<O, ServerState extends string, Upload extends string> {
+export interface Server<O, ServerState extends string, Upload extends string, Memory extends string = string> {
   options: O;
   round: number;
   clients: number;
   model: Vector;
   state: Record<ServerState, Vector>;
+  /** Starts at zero and is checkpointed like `state`, but never sent. */
+  memory: Record<Memory, Vector>;
   /** The deltas, combined by `weighting` and `reduction`. May be overwritten. */
   gradient: Vector;
   uploads: Record<Upload, Vector>;
@@ -59,8 +61,10 @@ export interface FederatedMethod<
   ServerState extends string = string,
   ClientState extends string = string,
   Upload extends string = string,
+  Memory extends string = string,
 > {
   serverState?: readonly ServerState[];
+  serverMemory?: readonly Memory[];
   clientState?: readonly ClientState[];
   uploads?: readonly Upload[];
   /** The deltas are summed as they are, and `step` applies their weight. */
@@ -70,7 +74,7 @@ export interface FederatedMethod<
   /** By default, `client.train()`. */
   turn?(client: Client<O, ServerState, ClientState, Upload>): void;
   /** By default, `server.optimize(server.gradient)`. Not called in a round without reports. */
-  step?(server: Server<O, ServerState, Upload>): void;
+  step?(server: Server<O, ServerState, Upload, Memory>): void;
 }
 
 /** When an asynchronous server steps: after so many reports, or so long after its last step. */
@@ -94,9 +98,10 @@ export function defineFederated<
   const ServerState extends string = never,
   const ClientState extends string = never,
   const Upload extends string = never,
+  const Memory extends string = never,
 >(
   method: Definition<Name, Shape> &
-    FederatedMethod<OptionsOf<SynchronousShape<Shape>>, ServerState, ClientState, Upload>,
+    FederatedMethod<OptionsOf<SynchronousShape<Shape>>, ServerState, ClientState, Upload, Memory>,
 ): Registered<"synchronous", Name, SynchronousShape<Shape>, FederatedMethod> {
   const shape: SynchronousShape<Shape> = { ...synchronousOptions, ...method.options };
   return {
@@ -114,9 +119,10 @@ export function defineAsynchronous<
   const ServerState extends string = never,
   const ClientState extends string = never,
   const Upload extends string = never,
+  const Memory extends string = never,
 >(
   method: Definition<Name, Shape> &
-    FederatedMethod<OptionsOf<AsynchronousShape<Shape>>, ServerState, ClientState, Upload> & {
+    FederatedMethod<OptionsOf<AsynchronousShape<Shape>>, ServerState, ClientState, Upload, Memory> & {
       trigger: ByOptions<OptionsOf<AsynchronousShape<Shape>>, Trigger>;
     },
 ): Registered<"asynchronous", Name, AsynchronousShape<Shape>, AsynchronousMethod> {

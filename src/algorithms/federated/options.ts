@@ -18,7 +18,7 @@ const common = {
       "A report's weight, from the client's distinct rows. `examples`, or `uniform` under client-level privacy or a robust aggregator.",
     ),
   aggregator,
-  server: serverOptimizerSchema.prefault("sgd"),
+  server: serverOptimizerSchema.prefault("sgd").describe("Takes the combined delta as its gradient."),
 };
 
 export const reduction = z
@@ -59,12 +59,16 @@ export const asynchronousOptions = {
   ...common,
   staleness: choice("staleness", [
     variant("constant", {}),
-    variant("polynomial", { exponent: nonNegative.default(0.5) }),
+    variant("polynomial", {
+      exponent: nonNegative.default(0.5).describe("The factor is (1 + staleness) to minus this power."),
+    }),
     variant("threshold", {
-      cutoff: wholeNumber,
+      cutoff: wholeNumber.describe("The largest staleness that keeps its full weight."),
       after: nonNegative.describe("The factor for staleness above `cutoff`."),
     }),
-  ]).prefault("constant"),
+  ])
+    .prefault("constant")
+    .describe("Weighs a report by the server steps since its start."),
   maxStaleness: wholeNumber.optional().describe("Staler reports are dropped."),
   maxParticipations: count.optional().describe("The most turns that one client takes."),
 };

@@ -11,18 +11,27 @@ import { rateFactor, scheduleSchema } from "./schedules";
 
 const common = (lr: number, weightDecay = 0) => ({
   lr: nonNegative.default(lr).describe("The learning rate."),
-  schedule: scheduleSchema.prefault("constant"),
-  weightDecay: nonNegative.default(weightDecay),
+  schedule: scheduleSchema.prefault("constant").describe("How the rate changes over the rounds."),
+  weightDecay: nonNegative
+    .default(weightDecay)
+    .describe("Times the model, added to the gradient; for adamw and lamb, to the direction."),
 });
 
+const beta1 = fraction.describe("The decay of the gradients' average.");
+const epsilon = positive.describe("Added to the root of the squared gradients; τ for yogi and adagrad.");
+
 const moments = (beta2: number, eps: number) => ({
-  beta1: fraction.default(0.9),
-  beta2: fraction.default(beta2),
-  eps: positive.default(eps),
+  beta1: beta1.default(0.9),
+  beta2: fraction.default(beta2).describe("The decay of the squared gradients' average."),
+  eps: epsilon.default(eps),
 });
 
 const sgd = (lr: number) =>
-  variant("sgd", { ...common(lr), momentum: fraction.default(0), nesterov: z.boolean().default(false) });
+  variant("sgd", {
+    ...common(lr),
+    momentum: fraction.default(0).describe("The decay of the gradients' running sum."),
+    nesterov: z.boolean().default(false).describe("Nesterov's form of momentum."),
+  });
 const adam = variant("adam", { ...common(0.001), ...moments(0.999, 1e-8) });
 const adamw = variant("adamw", { ...common(0.001, 0.01), ...moments(0.999, 1e-8) });
 
@@ -32,8 +41,8 @@ export const serverOptimizerSchema = choice("server optimizer", [
   adam,
   adamw,
   variant("yogi", { ...common(0.01), ...moments(0.99, 0.001) }),
-  variant("adagrad", { ...common(0.01), beta1: fraction.default(0), eps: positive.default(0.001) }),
-  variant("lars", { ...common(0.01), beta: fraction.default(0.9) }),
+  variant("adagrad", { ...common(0.01), beta1: beta1.default(0), eps: epsilon.default(0.001) }),
+  variant("lars", { ...common(0.01), beta: beta1.default(0.9) }),
   variant("lamb", { ...common(0.001), ...moments(0.999, 1e-8) }),
 ]);
 

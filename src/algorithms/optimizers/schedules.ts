@@ -13,7 +13,7 @@ export const scheduleSchema = choice("schedule", [
     warmupRounds,
     everyRounds: count.optional().describe("Multiply the rate by `factor` after every so many rounds."),
     afterRounds: z.array(count).default([]).describe("Multiply the rate by `factor` after each of these rounds."),
-    factor: positive.default(0.1),
+    factor: positive.default(0.1).describe("What each step multiplies the rate by."),
   }).refine(({ everyRounds, afterRounds }) => everyRounds !== undefined || afterRounds.length > 0, {
     error: "give everyRounds or afterRounds.",
   }),
@@ -25,8 +25,8 @@ export const scheduleSchema = choice("schedule", [
   variant("one-cycle", {
     rounds: horizon,
     riseFraction: z.number().gt(0).lt(1).default(0.3).describe("The share of the rounds in which the rate rises."),
-    startFactor: probability.default(0.04),
-    finalFactor: probability.default(0.000004),
+    startFactor: probability.default(0.04).describe("The share of the rate in the first round."),
+    finalFactor: probability.default(0.000004).describe("The share of the rate in the last round."),
   }),
 ]);
 

@@ -61,7 +61,7 @@ export const bySizeSelection = defineSelection({
 export const highLossSelection = defineSelection({
   name: "high-loss",
   options: {
-    inverseTemperature: nonNegative.default(1),
+    inverseTemperature: nonNegative.default(1).describe("Multiplies the losses before their softmax. 0 is uniform."),
     exponent: nonNegative.default(1).describe("A client's summed loss is divided by its rows to this power."),
     ...weighted,
   },
@@ -84,8 +84,8 @@ export const diverseSelection = defineSelection({
   name: "diverse",
   options: {
     candidates: count.default(10).describe("How many uniform cohorts are compared."),
-    measure: measureSchema.default("gradientDiversity"),
-    goal: z.enum(["maximize", "minimize"]).default("maximize"),
+    measure: measureSchema.default("gradientDiversity").describe("What the cohorts are compared by."),
+    goal: z.enum(["maximize", "minimize"]).default("maximize").describe("Whether the highest or the lowest wins."),
     gradients: gradientsOver,
     roundRobin: z.boolean().default(false).describe("Draw only from clients not yet taken in this pass."),
     ...window,

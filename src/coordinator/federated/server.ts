@@ -52,7 +52,7 @@ export function createServer(context: LoopContext, method: FederatedMethod): Ser
   const { world, book, workforce } = context;
   const { dtype, size, sharedEnd, trainableStart, tensors } = world.layout;
   const options = world.settings.algorithm as FederatedOptions;
-  const { serverState = [], uploads = [] } = method;
+  const { serverState = [], serverMemory = [], uploads = [] } = method;
   const width = sharedEnd - trainableStart;
   const parameters = (vector: Vector): Vector => part(vector, trainableStart, sharedEnd);
 
@@ -60,7 +60,8 @@ export function createServer(context: LoopContext, method: FederatedMethod): Ser
   const model = part(broadcast, 0, size);
   copy(model, world.initial);
   const slots = Array.from({ length: slotsOf(options.server) }, () => createVector(dtype, width));
-  book.arrays("server", () => [broadcast, ...slots]);
+  const memory = createVector(dtype, serverMemory.length * width);
+  book.arrays("server", () => [broadcast, memory, ...slots]);
   const state = book.plain("server", { steps: 0, latestClients: [] as number[] });
   const stateLength = clientStateOffsets(world, method).end;
   const store = stateLength > 0 ? createClientStore(context, stateLength) : undefined;
@@ -95,6 +96,7 @@ export function createServer(context: LoopContext, method: FederatedMethod): Ser
       clients: world.clients,
       model: x,
       state: namedParts(serverState, broadcast, size, width),
+      memory: namedParts(serverMemory, memory, 0, width),
       gradient,
       uploads: namedParts(uploads, sum, sharedEnd, width),
       reports,
