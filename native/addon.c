@@ -15,7 +15,7 @@ typedef struct {
 static size_t usable_sets(KernelSet sets[2]) {
   size_t count = 0;
 #if defined(__x86_64__)
-  bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi");
   if (has_avx2 && __builtin_cpu_supports("avx512f")) sets[count++] = (KernelSet){"avx512", run_avx512};
   if (has_avx2) sets[count++] = (KernelSet){"avx2", run_avx2};
 #else

@@ -54,7 +54,9 @@ INLINE vec choose(ivec where, vec yes, vec no) { return (vec)((where & (ivec)yes
 INLINE vec zip_low(vec a, vec b) { return SHUFFLE(a, b, LOW_HALVES); }
 INLINE vec zip_high(vec a, vec b) { return SHUFFLE(a, b, HIGH_HALVES); }
 
+// `lane_bits` packs a comparison, the first lane into the lowest bit.
 #if LANES == 16
+INLINE uint32_t lane_bits(ivec where) { return _mm512_test_epi32_mask((__m512i)where, (__m512i)where); }
 INLINE vec fused(vec a, vec b, vec c) { return _mm512_fmadd_ps(a, b, c); }
 INLINE vec root(vec a) { return _mm512_sqrt_ps(a); }
 INLINE vec load_bytes(const uint8_t *from) {
@@ -63,6 +65,7 @@ INLINE vec load_bytes(const uint8_t *from) {
 INLINE vec load_some(const float *from, size_t n) { return _mm512_maskz_loadu_ps((1u << n) - 1, from); }
 INLINE void store_some(float *to, vec v, size_t n) { _mm512_mask_storeu_ps(to, (1u << n) - 1, v); }
 #elif LANES == 8
+INLINE uint32_t lane_bits(ivec where) { return _mm256_movemask_ps((__m256)where); }
 INLINE __m256i first_lanes(size_t n) { return (__m256i)((ivec){LANE_NUMBERS} < (int32_t)n); }
 INLINE vec fused(vec a, vec b, vec c) { return _mm256_fmadd_ps(a, b, c); }
 INLINE vec root(vec a) { return _mm256_sqrt_ps(a); }
@@ -72,6 +75,7 @@ INLINE vec load_bytes(const uint8_t *from) {
 INLINE vec load_some(const float *from, size_t n) { return _mm256_maskload_ps(from, first_lanes(n)); }
 INLINE void store_some(float *to, vec v, size_t n) { _mm256_maskstore_ps(to, first_lanes(n), v); }
 #else
+INLINE uint32_t lane_bits(ivec where) { return vaddvq_s32((int32x4_t)(where & (ivec){1, 2, 4, 8})); }
 INLINE vec fused(vec a, vec b, vec c) { return vfmaq_f32(c, a, b); }
 INLINE vec root(vec a) { return vsqrtq_f32(a); }
 INLINE vec load_bytes(const uint8_t *from) {

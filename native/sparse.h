@@ -3,68 +3,40 @@
 #include "call.h"
 #include "simd.h"
 
-enum { SPARSE_RUN = 1024 };
+// A run's terms fit the bits of a word, and the rows of `b` that they name fit the first cache.
+enum { SPARSE_RUN = 64, SPARSE_ROWS = 1024 };
 
 typedef struct {
-  size_t count;
-  float weights[SPARSE_RUN + LANES];
-  uint32_t offsets[SPARSE_RUN + LANES];
+  uint64_t kept;
+  const float *a;
+  const uint32_t *offsets;
 } Terms;
 
-INLINE void keep_nonzero(Terms *terms, const float *a, const uint32_t *offsets, size_t length) {
-  size_t count = 0;
-#if LANES == 16
-  EACH_VECTOR(length, {
-    vec weights = load(a + i, n);
-    __mmask16 kept = _mm512_cmp_ps_mask(weights, splat(0), _CMP_NEQ_UQ);
-    store(terms->weights + count, _mm512_maskz_compress_ps(kept, weights), LANES);
-    store((float *)terms->offsets + count, _mm512_maskz_compress_ps(kept, load((const float *)offsets + i, n)), LANES);
-    count += __builtin_popcount(kept);
-  });
-#else
-  for (size_t k = 0; k < length; k++) {
-    terms->weights[count] = a[k];
-    terms->offsets[count] = offsets[k];
-    count += a[k] != 0;
-  }
-#endif
-  terms->count = count;
+INLINE uint64_t nonzero_terms(const float *a, size_t length) {
+  uint64_t bits = 0;
+  EACH_VECTOR(length, bits |= (uint64_t)lane_bits(load(a + i, n) != 0) << i);
+  return bits;
 }
 
-typedef struct {
-  size_t width;
-  const float *b;
-  float *out;
-  const uint32_t *b_pieces, *out_pieces;
-} Pieces;
-
-INLINE void sparse_tile(int pieces, int vectors, size_t n, const Terms *terms, Pieces p, size_t column) {
-  vec sums[3][12];
-  const float *b[3];
-  UNROLLED for (int piece = 0; piece < pieces; piece++) {
-    b[piece] = settled(p.b + p.b_pieces[piece] + column);
-    UNROLLED for (int v = 0; v < vectors; v++) sums[piece][v] = splat(0);
-  }
-  size_t k = 0;
+INLINE void sparse_tile(int vectors, size_t n, Terms terms, const float *b, float *out) {
+  vec sums[12];
+  UNROLLED for (int v = 0; v < vectors; v++) sums[v] = splat(0);
   do {
-    vec weight = splat(terms->weights[k]);
-    UNROLLED for (int piece = 0; piece < pieces; piece++) {
-      const float *row = settled(b[piece] + terms->offsets[k]);
-      UNROLLED for (int v = 0; v < vectors; v++) sums[piece][v] = fused(weight, load(row + v * LANES, n), sums[piece][v]);
-    }
-  } while (++k < terms->count);
-  UNROLLED for (int piece = 0; piece < pieces; piece++) {
-    float *out = p.out + p.out_pieces[piece] + column;
-    UNROLLED for (int v = 0; v < vectors; v++) store(out + v * LANES, load(out + v * LANES, n) + sums[piece][v], n);
-  }
+    size_t k = __builtin_ctzll(terms.kept);
+    vec weight = splat(terms.a[k]);
+    const float *row = settled(b + terms.offsets[k]);
+    UNROLLED for (int v = 0; v < vectors; v++) sums[v] = fused(weight, load(row + v * LANES, n), sums[v]);
+  } while (terms.kept &= terms.kept - 1);
+  UNROLLED for (int v = 0; v < vectors; v++) store(out + v * LANES, load(out + v * LANES, n) + sums[v], n);
 }
 
 // Each loop over the terms ends in a mispredicted branch, so a tile takes as much of the row as the registers hold.
-INLINE void sparse_strip(int pieces, int vectors, const Terms *terms, Pieces p) {
+INLINE void sparse_strip(size_t width, Terms terms, const float *b, float *out) {
   size_t j = 0;
-  for (; j + vectors * LANES <= p.width; j += vectors * LANES) sparse_tile(pieces, vectors, LANES, terms, p, j);
-  for (; j + vectors / 2 * LANES <= p.width; j += vectors / 2 * LANES) sparse_tile(pieces, vectors / 2, LANES, terms, p, j);
-  for (; j < p.width; j += LANES) sparse_tile(pieces, 1, p.width - j, terms, p, j);
+  for (; j + 12 * LANES <= width; j += 12 * LANES) sparse_tile(12, LANES, terms, b + j, out + j);
+  for (; j + 6 * LANES <= width; j += 6 * LANES) sparse_tile(6, LANES, terms, b + j, out + j);
+  for (; j + 3 * LANES <= width; j += 3 * LANES) sparse_tile(3, LANES, terms, b + j, out + j);
+  for (; j < width; j += LANES) sparse_tile(1, width - j, terms, b + j, out + j);
 }
 
 static void addSparseProduct(Call *call) {
@@ -78,15 +50,25 @@ static void addSparseProduct(Call *call) {
   require(call, b_pieces.length == out_pieces.length);
   if (call->refused) return;
 
-  Terms terms;
-  for (size_t row = 0; row < out_rows.length; row++) {
+  for (size_t first = 0; first < out_rows.length; first += SPARSE_ROWS) {
+    size_t end = least(first + SPARSE_ROWS, out_rows.length);
     for (size_t k = 0; k < inner; k += SPARSE_RUN) {
-      keep_nonzero(&terms, a + row * inner + k, b_inner.at + k, least(SPARSE_RUN, inner - k));
-      if (terms.count == 0) continue;
-      Pieces p = {width, b, out + out_rows.at[row], b_pieces.at, out_pieces.at};
-      size_t left = out_pieces.length;
-      for (; left >= 3; left -= 3, p.b_pieces += 3, p.out_pieces += 3) sparse_strip(3, REGISTERS == 32 ? 6 : 4, &terms, p);
-      for (; left > 0; left--, p.b_pieces++, p.out_pieces++) sparse_strip(1, 12, &terms, p);
+      uint64_t kept[SPARSE_ROWS];
+      uint32_t rows[SPARSE_ROWS];
+      size_t count = 0;
+      for (size_t row = first; row < end; row++) {
+        rows[count] = row;
+        kept[count] = nonzero_terms(a + row * inner + k, least(SPARSE_RUN, inner - k));
+        count += kept[count] != 0;
+      }
+      for (size_t piece = 0; piece < out_pieces.length; piece++) {
+        const float *from = b + b_pieces.at[piece];
+        float *to = out + out_pieces.at[piece];
+        for (size_t i = 0; i < count; i++) {
+          Terms terms = {kept[i], settled(a + rows[i] * inner + k), b_inner.at + k};
+          sparse_strip(width, terms, from, to + out_rows.at[rows[i]]);
+        }
+      }
     }
   }
 }

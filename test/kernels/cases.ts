@@ -83,8 +83,8 @@ const steps: Record<string, (d: Draw) => Step> = {
     });
   },
   addSparseProduct(d) {
-    const [inner, width] = d.int(0, 5) ? [d.size(70), d.size(400)] : [d.int(1000, 2100), d.size(20)];
-    const [bInner, outRows, pieces, oneIn] = [d.table(inner), d.table(d.size(4)), d.size(8), d.size(20)];
+    const [rows, inner, width] = d.int(0, 7) ? [d.size(4), d.size(200), d.size(400)] : [1030, d.int(60, 70), 2];
+    const [bInner, outRows, pieces, oneIn] = [d.table(inner), d.table(rows), d.size(4), d.size(20)];
     const [bPieces, outPieces] = [d.table(pieces), d.rows(pieces, width)];
     const out = d.array(max(...outRows) + max(...outPieces) + width);
     const a = d.array(outRows.length * inner, () => (d.int(1, oneIn) === 1 ? d.value() : 0));

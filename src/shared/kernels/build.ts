@@ -14,8 +14,8 @@ export interface BuildResult {
 /** By architecture, the flags of each instruction set. */
 const instructionSets: Partial<Record<string, string[][]>> = {
   x64: [
-    ["-mavx512f", "-mavx2", "-mfma"],
-    ["-mavx2", "-mfma"],
+    ["-mavx512f", "-mavx2", "-mfma", "-mbmi"],
+    ["-mavx2", "-mfma", "-mbmi"],
   ],
   arm64: [[]],
 };

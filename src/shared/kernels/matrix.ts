@@ -30,11 +30,11 @@ export const multiply = defineKernel(
   },
 );
 
-const SPARSE_RUN = 1024;
+const [SPARSE_RUN, SPARSE_ROWS] = [64, 1024];
 
 /**
  * out += a·b, skipping the zeros of `a`, whose rows lie one after another. A row of `b` or `out` comes in pieces of
- * `width`. Rows of `out` may overlap: they are added in order, in runs of SPARSE_RUN terms.
+ * `width`. Rows of `out` may overlap, so the order of these loops is part of the result.
  */
 export const addSparseProduct = defineKernel(
   "addSparseProduct",
@@ -50,16 +50,19 @@ export const addSparseProduct = defineKernel(
   },
   ({ width, bInner, bPieces, outRows, outPieces, out, a, b }) => {
     const inner = bInner.length;
-    for (let i = 0; i < outRows.length; i++) {
+    const addRun = (i: number, first: number, piece: number): void => {
+      const kept: number[] = [];
+      for (let k = first; k < inner && k < first + SPARSE_RUN; k++) if (a[i * inner + k] !== 0) kept.push(k);
+      for (let j = 0; j < width && kept.length > 0; j++) {
+        let sum = 0;
+        for (const k of kept) sum = fma(a[i * inner + k], b[bInner[k] + bPieces[piece] + j], sum);
+        out[outRows[i] + outPieces[piece] + j] += sum;
+      }
+    };
+    for (let row = 0; row < outRows.length; row += SPARSE_ROWS) {
       for (let first = 0; first < inner; first += SPARSE_RUN) {
-        const kept: number[] = [];
-        for (let k = first; k < inner && k < first + SPARSE_RUN; k++) if (a[i * inner + k] !== 0) kept.push(k);
-        for (let piece = 0; piece < outPieces.length && kept.length > 0; piece++) {
-          for (let j = 0; j < width; j++) {
-            let sum = 0;
-            for (const k of kept) sum = fma(a[i * inner + k], b[bInner[k] + bPieces[piece] + j], sum);
-            out[outRows[i] + outPieces[piece] + j] += sum;
-          }
+        for (let piece = 0; piece < outPieces.length; piece++) {
+          for (let i = row; i < outRows.length && i < row + SPARSE_ROWS; i++) addRun(i, first, piece);
         }
       }
     }
