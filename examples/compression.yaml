@@ -18,4 +18,4 @@ variants:
   Top 1%: { compression: { up: { type: top-k, keep: 0.01 } } }
   Top 1% with error feedback: { compression: { up: { type: top-k, keep: 0.01 }, errorFeedback: true } }
 seeds: 3
-metrics: [deployedAccuracy, bytesUp]
+metrics: [bytesUp]

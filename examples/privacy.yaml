@@ -14,5 +14,5 @@ base:
 variants:
   Private:
   No privacy: { privacy: null } # the grid makes no difference to this one, so it runs once
-grid: { privacy.epsilon: [0.25, 0.5, 1, 2, 4, 8] }
+grid: { privacy.epsilon: [0.05, 0.1, 0.25, 0.5, 1, 4] }
 seeds: 3

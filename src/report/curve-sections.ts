@@ -25,7 +25,10 @@ function overlaid(series: readonly Series[]): readonly Series[] {
   if (distinct.length > MAX_OVERLAID) return series;
   const isVaried = (one: Series): boolean => distinct.some((other) => other !== one && other.name === one.name);
   if (new Set(distinct.filter(isVaried).map(({ name }) => name)).size !== 1) return series;
-  return distinct.map((one) => ({ ...one, name: isVaried(one) ? (one.cell ?? one.name) : one.name, cell: undefined }));
+  return [
+    ...distinct.filter(isVaried).map((one) => ({ ...one, name: one.cell ?? one.name })),
+    ...distinct.filter((one) => !isVaried(one)),
+  ].map((one) => ({ ...one, cell: undefined }));
 }
 
 export function curveSections(

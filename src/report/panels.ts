@@ -44,20 +44,22 @@ const varies = (runs: readonly MetricsRow[][], metric: string): boolean =>
     });
   });
 
+const areEqual = (runs: readonly MetricsRow[][], a: string, b: string): boolean =>
+  runs.every((rows) => rows.every((row) => finiteValue(row, a) === finiteValue(row, b)));
+
 /** The measures that hold a number somewhere, the most telling first. With one global model, deployed ones repeat. */
 export function measuresOf(runs: readonly MetricsRow[][], first: readonly string[] = []): string[] {
   const found = new Set<string>();
   for (const row of runs.flat()) {
     for (const key in row) if (!found.has(key) && isMeasure(key) && finiteValue(row, key) !== undefined) found.add(key);
   }
-  const repeats = (metric: string): boolean => {
-    if (!/^deployed(Validation)?(Accuracy|Loss)$/.test(metric)) return false;
-    const twin = metric.replace(/^deployedV/, "v").replace(/^deployed/, "test");
-    return runs.every((rows) => rows.every((row) => finiteValue(row, metric) === finiteValue(row, twin)));
-  };
-  const wanted = new Set([...first, ...LEADING, ...found]);
-  const asked = (metric: string): boolean => first.includes(metric);
-  return [...wanted].filter((metric) => found.has(metric) && (asked(metric) || !repeats(metric)));
+  const wanted = [...new Set([...first, ...LEADING, ...found])].filter((metric) => found.has(metric));
+  const twins = wanted
+    .filter((metric) => /^deployed(Validation)?(Accuracy|Loss)$/.test(metric))
+    .map((metric) => [metric, metric.replace(/^deployedV/, "v").replace(/^deployed/, "test")])
+    .filter(([metric, twin]) => areEqual(runs, metric, twin));
+  const repeats = twins.map(([metric, twin]) => (first.includes(metric) ? twin : metric));
+  return wanted.filter((metric) => first.includes(metric) || !repeats.includes(metric));
 }
 
 export function panelsOf(series: readonly Series[], targets: readonly string[]): Panel[] {
@@ -85,9 +87,11 @@ function uploadsDiffer(runs: readonly MetricsRow[][]): boolean {
 /** Rounds, and whatever else moves. One run's busiest participant says nothing that its bytes do not. */
 export function axesOf(series: readonly Series[], { metrics: [metric] }: Panel): string[] {
   const runs = series.flatMap(({ seeds }) => seeds);
-  const totals = [...AXES.keys()].filter((key) =>
-    key === "bytesUp" ? uploadsDiffer(runs) : key !== "maxNodeBytes" || series.length > 1,
-  );
+  const repeats = {
+    bytesUp: !uploadsDiffer(runs),
+    maxNodeBytes: series.length === 1 || areEqual(runs, "maxNodeBytes", "bytes"),
+  };
+  const totals = [...AXES.keys()].filter((key) => !repeats[key as keyof typeof repeats]);
   const keys = higherIsBetter(metric) || /Loss$|^suboptimality$/.test(metric) ? [...totals, "epsilon"] : totals;
   return keys.filter((key) => key === "round" || varies(runs, key));
 }

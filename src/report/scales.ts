@@ -67,46 +67,54 @@ function linearTicks(low: number, high: number, leastStep: number): { ticks: num
   return { ticks, tickFormat: reach < 1e-3 || reach >= 1e7 ? scientific : fixed };
 }
 
-function logTicks(low: number, high: number): number[] {
+const superscript = (power: number): string => String(power).replace(/./g, (c) => "⁰¹²³⁴⁵⁶⁷⁸⁹"[Number(c)] ?? "⁻");
+
+function logTicks(low: number, high: number): { ticks: number[]; tickFormat: Format } {
   const [first, last] = [Math.floor(Math.log10(low)), Math.ceil(Math.log10(high))];
   const step = Math.ceil((last - first) / 8);
   const ticks: number[] = [];
   for (let power = Math.ceil(first / step) * step; power <= last; power += step) {
     ticks.push(...(high / low < 400 ? [1, 2, 5] : [1]).map((digit) => Number(`${digit}e${power}`)));
   }
-  return ticks.filter((tick) => tick >= low && tick <= high);
+  const shown = ticks.filter((tick) => tick >= low && tick <= high);
+  if (shown.length < 2) return linearTicks(low, high, 0);
+  if (shown.every((tick) => tick >= 1e-4 && tick <= 1e4)) return { ticks: shown, tickFormat: plain };
+  const power: Format = (tick) => `10${superscript(Math.round(Math.log10(tick)))}`;
+  return { ticks: shown, tickFormat: high / low < 400 ? scientific : power };
 }
-
-const superscript = (power: number): string => String(power).replace(/./g, (c) => "⁰¹²³⁴⁵⁶⁷⁸⁹"[Number(c)] ?? "⁻");
 
 export interface Axis {
   options: ScaleOptions;
   /** The margin that its ticks and label need as a vertical axis. */
   room: number;
-  /** Into the axis's unit. What a logarithmic axis cannot hold goes far past its low end. */
+  /** A value's place on the scale. What a logarithmic axis cannot hold goes past its low end. */
   at: (value: number) => number;
 }
 
-export function axisOf(metric: string, { low, high, log }: Span, label = labelOf(metric)): Axis {
+/** `chosen` are the ticks, in place of round numbers. */
+export function axisOf(metric: string, { low, high, log }: Span, label = labelOf(metric), chosen?: number[]): Axis {
   const unit = unitOf(metric, high);
-  const domain = [low / unit.size, high / unit.size];
-  const named = { ...axis(unit.name ? `${label} (${unit.name})` : label), domain };
-  const finished = (marks: { ticks: number[]; tickFormat: Format }, at: Axis["at"]): Axis => ({
-    options: { ...named, ...marks, type: log ? "log" : "linear" },
-    room: Math.max(
-      FRAME.marginLeft,
-      Math.ceil(30 + most(marks.ticks.map((tick) => textWidth(marks.tickFormat(tick))))),
-    ),
-    at,
-  });
-  if (!log) {
-    // Far-off points would overflow a renderer's coordinates.
-    const at = (value: number): number => Math.min(value, high + 50 * (high - low)) / unit.size;
-    return finished(linearTicks(domain[0], domain[1], metric === "round" ? 1 : 0), at);
-  }
-  const ticks = logTicks(domain[0], domain[1]);
-  const isPlain = high / low < 400 || ticks.every((tick) => tick >= 1e-3 && tick <= 1e4);
-  const tickFormat = isPlain ? plain : (tick: number): string => `10${superscript(Math.round(Math.log10(tick)))}`;
-  const floor = Math.max(Math.sqrt(low) * (low / Math.sqrt(high)), 1e-300 * low, Number.MIN_VALUE);
-  return finished({ ticks, tickFormat }, (value) => Math.max(value, floor) / unit.size);
+  const [from, to] = [low / unit.size, high / unit.size];
+  const { ticks, tickFormat } = chosen
+    ? { ticks: chosen, tickFormat: String }
+    : log
+      ? logTicks(from, to)
+      : linearTicks(from, to, metric === "round" ? 1 : 0);
+  // On a logarithmic scale of its own, Plot drops some of the ticks' labels.
+  const warp = log ? Math.log10 : Number;
+  const names = new Map(ticks.map((tick) => [warp(tick), tickFormat(tick)]));
+  const [start, end] = [warp(from), warp(to)];
+  // Far-off points would overflow a renderer's coordinates.
+  const [floor, ceiling] = [start - (end - start) / 2, end + 50 * (end - start)];
+  return {
+    options: {
+      ...axis(unit.name ? `${label} (${unit.name})` : label),
+      type: "linear",
+      domain: [start, end],
+      ticks: [...names.keys()],
+      tickFormat: (tick: number) => names.get(tick),
+    },
+    room: Math.max(FRAME.marginLeft, Math.ceil(30 + most([...names.values()].map(textWidth)))),
+    at: (value) => (log && value <= 0 ? floor : Math.max(floor, Math.min(warp(value / unit.size), ceiling))),
+  };
 }

@@ -8,7 +8,7 @@ import type { Mark, Sweep } from "./view";
 
 type Valued = Mark & { value: number };
 
-/** Up to this many values each get a tick. */
+/** Past this many values, the closest two say little about the scale that suits them. */
 const FEW = 8;
 const PLOT_WIDTH = WIDTH - 110;
 const TILT_DEGREES = 30;
@@ -32,12 +32,11 @@ function rulerOf(label: string, all: readonly Mark["at"][]): Ruler {
     Math.min(...numbers.slice(1).map((value, i) => warp(value) - warp(numbers[i]))) / (warp(high) - warp(low));
   const log = low > 0 && (numbers.length > FEW ? high > 8 * low : tightest(Math.log) > tightest(Number));
   if (isNumeric && numbers.length > 1) {
-    const { options } = axisOf("", { low, high, log }, label);
     const isRoomy =
       PLOT_WIDTH * tightest(log ? Math.log : Number) > 4 + Math.max(...numbers.map(String).map(textWidth));
-    if (isRoomy)
-      return { options: { ...options, ticks: numbers, tickFormat: String, inset: 20 }, at: Number, isNumeric, room: 0 };
-    if (low > 0 || numbers.length > FEW) return { options: { ...options, inset: 20 }, at: Number, isNumeric, room: 0 };
+    const { options, at } = axisOf("", { low, high, log }, label, isRoomy ? numbers : undefined);
+    if (isRoomy || low > 0 || numbers.length > FEW)
+      return { options: { ...options, inset: 20 }, at: (place) => at(Number(place)), isNumeric, room: 0 };
   }
   const row = isNumeric ? numbers : distinct;
   const names = row.map((at) => fitted(String(at), 150));

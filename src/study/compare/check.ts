@@ -4,7 +4,7 @@ import { memoryOfRun } from "../../coordinator/forecast";
 import { startSimulation } from "../../coordinator/simulation";
 import { watchedMetric } from "../../coordinator/stopping";
 import { valueOf, type MetricsRow } from "../../experiment/metrics";
-import { located, type Mapping } from "../../experiment/source";
+import { isMapping, located, type Mapping } from "../../experiment/source";
 import type { World } from "../../experiment/world";
 import { sceneOf, type Scene } from "../../report";
 import { InputError, suggest } from "../../shared/errors";
@@ -157,7 +157,10 @@ export async function checkPlan(
 
   const [headline = "trainLoss"] = common;
   const rankBy = plan.rankBy ?? (target && !headline.startsWith("deployed") ? "rounds" : headline);
-  const shown = [...(isCost(rankBy) ? [] : [rankBy]), ...targeted, ...(known.has("epsilon") ? ["epsilon"] : [])];
+  // The last value of a metric that runs are stopped at is an accident of the last round.
+  const endsRuns = (metric: string): boolean =>
+    entries.every(({ experiment: { stop } }) => isMapping(stop) && isMapping(stop.target) && metric in stop.target);
+  const shown = [...targeted.filter((metric) => !endsRuns(metric)), ...(known.has("epsilon") ? ["epsilon"] : [])];
   const by = tune.by ?? onValidation(rankBy);
   if (entries.some(isTuned)) checkTuning(source, by);
   for (const [index, entry] of entries.entries()) {
@@ -173,7 +176,13 @@ export async function checkPlan(
   }
   for (const message of attributed(plan, told)) options.onEvent?.({ type: "warning", message });
   return {
-    plan: { ...plan, rankBy, metrics: plan.metrics ?? [...new Set(shown)], tune: { ...tune, by }, entries },
+    plan: {
+      ...plan,
+      rankBy,
+      metrics: [...new Set([...(isCost(rankBy) ? [] : [rankBy]), ...(plan.metrics ?? shown)])],
+      tune: { ...tune, by },
+      entries,
+    },
     large,
   };
 }

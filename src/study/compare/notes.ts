@@ -2,9 +2,9 @@
 import { higherIsBetter } from "../../experiment/metrics";
 import { counted } from "../../report/format";
 import type { Checked } from "./check";
-import { labelOf } from "./names";
 import type { VariantResult } from "./results";
 import { trialsIn } from "./search";
+import { isClose, rowsOf } from "./table";
 import { isTuned } from "./tuning";
 
 const MAX_NAMED = 6;
@@ -43,7 +43,6 @@ function tuningNote({ tune, entries }: Checked): string | undefined {
 
 export function notesOf(plan: Checked, results: readonly VariantResult[]): string[] {
   const { seeds, statistic, target, reach, metrics } = plan;
-  const close = results.filter(({ behind }) => behind?.low !== undefined && behind.low <= 0).map(labelOf);
   const lacks = results.some(({ runs }) =>
     runs.some(({ status, reached }) => status !== "completed" || (target && !reached)),
   );
@@ -56,8 +55,8 @@ export function notesOf(plan: Checked, results: readonly VariantResult[]): strin
       (lacks && seeds.length > 1
         ? ` A seed without a value ${statistic === "mean" ? "is left out" : "counts as the worst"}.`
         : ""),
-    close.length > 0 &&
-      `Not clearly behind the best, by the 95% interval of the differences seed by seed: ${listed(close)}.`,
+    rowsOf(results).some(isClose) &&
+      "* Not clearly behind the best: the 95% interval of the differences, seed by seed, includes 0.",
     tuningNote(plan),
   ].filter((note) => typeof note === "string");
 }

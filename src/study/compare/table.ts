@@ -74,6 +74,29 @@ const tableOf = <Cell>(columns: Column<Cell>[], results: VariantResult[]): { hea
   rows: results.map((result) => columns.map(([, cell]) => cell(result))),
 });
 
+/** A baseline that several cells share gets one row, at the end, with "any" for the keys that it ignores. */
+export function rowsOf(results: readonly VariantResult[]): VariantResult[] {
+  const groups = new Map<string, VariantResult[]>();
+  for (const result of results)
+    groups.set(result.runs[0].folder, [...(groups.get(result.runs[0].folder) ?? []), result]);
+  const shared = [...groups.values()]
+    .filter(({ length }) => length > 1)
+    .map((group): VariantResult => {
+      const [first] = group;
+      const isIgnored = (key: string): boolean =>
+        group.some(({ cell }) => valueText(cell[key]) !== valueText(first.cell[key]));
+      const cell = Object.entries(first.cell).map(([key, value]): [string, unknown] => [
+        key,
+        isIgnored(key) ? "any" : value,
+      ]);
+      return { ...first, cell: Object.fromEntries(cell), behind: undefined };
+    });
+  return [...[...groups.values()].filter(({ length }) => length === 1).flat(), ...shared];
+}
+
+export const isClose = ({ behind: { low = NaN, high = NaN } = { seeds: 0 } }: VariantResult): boolean =>
+  low <= 0 && high >= 0;
+
 /** Leaves out the columns that would say nothing. */
 export function readableTable(plan: Checked, results: VariantResult[]): Table {
   const { seeds, target, metrics, rankBy, entries } = plan;
@@ -88,12 +111,14 @@ export function readableTable(plan: Checked, results: VariantResult[]): Table {
   ];
   if (results.some((result) => completed(result) < seeds.length))
     columns.push(["Finished", (each) => share(completed(each))]);
+  const cellOf = (name: string, estimate: Estimate, result: VariantResult): string =>
+    estimateText(plan, name, estimate) + (name === rankBy && isClose(result) ? "*" : "");
   for (const metric of metrics)
-    columns.push([nameOf(metric), ({ final }) => estimateText(plan, metric, final[metric])]);
+    columns.push([nameOf(metric), (result) => cellOf(metric, result.final[metric], result)]);
   if (target) columns.push(["Reached target", (result) => share(result.costs.rounds.seeds)]);
-  for (const cost of costs) columns.push([COST_NAMES[cost], (result) => estimateText(plan, cost, result.costs[cost])]);
-  for (const key of tunedKeys(plan)) columns.push([nameOf(key), (result) => tunedText(result, key)]);
-  return tableOf(columns, results);
+  for (const cost of costs) columns.push([COST_NAMES[cost], (result) => cellOf(cost, result.costs[cost], result)]);
+  for (const key of tunedKeys(plan)) columns.push([nameOf(key), (result) => tunedText(result, key) || "-"]);
+  return tableOf(columns, rowsOf(results));
 }
 
 export type Cell = string | number | undefined;

@@ -40,10 +40,8 @@ function gridSweeps(plan: Checked, results: VariantResult[]): Sweep[] {
   const varied = Object.keys(entries[0].cell).filter(
     (key) => new Set(entries.map(({ cell }) => valueText(cell[key]))).size > 1,
   );
-  // A metric that runs are stopped at, or that the grid itself sets, says nothing new.
-  const telling = metrics.filter(
-    (metric) => !(isCost(rankBy) && metric in (target ?? {})) && !varied.includes(`privacy.${metric}`),
-  );
+  // The epsilon spent says nothing new against the epsilon allowed.
+  const telling = metrics.filter((metric) => !varied.includes(`privacy.${metric}`));
   return [...new Set([rankBy, ...telling, ...(target ? ["rounds"] : [])])].flatMap((name) =>
     varied.flatMap((key) =>
       grouped(plan, results, key).map(([heading, variants]) => ({
