@@ -88,6 +88,11 @@ describe("inspect", () => {
     expect((await skewOf("contiguous")).labelSkew).toBe(0.5);
   });
 
+  test("tells the memory of a billion nodes without listing them", async () => {
+    const { memoryBytes } = await inspect(world(1e9, "all-reduce", { objective: "consensus" }));
+    expect(memoryBytes).toBeGreaterThan(1e11);
+  });
+
   test("counts the vectors that a method keeps in its memory", async () => {
     const memoryOf = async (algorithm: string): Promise<number> =>
       (await inspect(world(1000, algorithm, { objective: { type: "consensus", dimensions: 10_000 } }))).memoryBytes;
