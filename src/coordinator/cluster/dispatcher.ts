@@ -12,8 +12,10 @@ import { BEAT_MILLISECONDS, keepSeconds, release, type Advert, type Answer } fro
 export interface Dispatcher {
   /** How many jobs the workers that are there now take at once. */
   slots(): number;
+  /** The slots of the smallest of them. */
+  fewestSlots(): number;
   /** Gives the task's result and fills `outputs`, or throws what the task threw. */
-  send(world: Packed, task: Packed, outputs: readonly Uint8Array[]): Promise<unknown>;
+  send(world: Packed, task: Packed, outputs?: readonly Uint8Array[], width?: number): Promise<unknown>;
   close(): Promise<void>;
 }
 
@@ -52,7 +54,7 @@ export async function openDispatcher(
       if (failure) return reject(failure);
       waiters.add(reject);
       void wait()
-        .then(resolve, fail)
+        .then(resolve, (error: unknown) => (error instanceof RunError ? reject(error) : fail(error)))
         .finally(() => waiters.delete(reject));
     });
   }
@@ -122,9 +124,10 @@ export async function openDispatcher(
   }
   return {
     slots,
+    fewestSlots: () => Math.min(...[...present.values()].map((worker) => worker.slots || Infinity)),
     close,
-    async send(world, task, outputs) {
-      const order = { world: world.parcel, task: task.parcel };
+    async send(world, task, outputs = [], width = 1) {
+      const order = { world: world.parcel, task: task.parcel, width };
       const contents = new Map([...world.contents, ...task.contents]);
       const bytes = await guarded(() => onPosting((current) => current.run({ order, contents, outputs })));
       return openReply({ bytes, slabs: [] }).result;

@@ -29,7 +29,8 @@ export async function briefly(farewell: Promise<unknown>): Promise<void> {
   clearTimeout(timer);
 }
 
-function whyUnreachable({ shown, password, tls }: Address, cause: string): Error {
+function whyUnreachable({ shown, password, tls, db }: Address, cause: string): Error {
+  if (cause.includes("DB index")) return new InputError(`--cluster: ${shown} has no database ${db}. Give a lower one.`);
   if (/NOAUTH|WRONGPASS|\bAUTH\b/.test(cause)) {
     const problem = password === undefined ? "wants a password" : "refused the user name or the password";
     return new InputError(`--cluster: ${shown} ${problem}. Give it in FEDLOOM_CLUSTER_PASSWORD, or in the URL.`);

@@ -26,16 +26,13 @@ export interface Posting {
 interface Pending {
   resolve(receipt: wire.Receipt): void;
   reject(error: Error): void;
-  /** The attempt in progress. */
-  attempt?: { worker: string; since: number };
+  /** Who makes the attempt in progress. */
+  worker?: string;
   lastFailure?: string;
 }
 
 /** Events are trimmed as they are read, so this only has to exceed any backlog. */
 const MOST_EVENTS = 10_000_000;
-
-/** An event's id starts with the server's time in milliseconds, so no two clocks need agree. */
-const secondsOf = (eventId: string): number => parseInt(eventId, 10) / 1000;
 
 /** Settles jobs and keeps the accounts. Returns a function that gives the id of the latest job's end. */
 function follow(
@@ -46,33 +43,33 @@ function follow(
   warn: (message: string) => void,
 ): () => string {
   let latest = "0-0";
-  function endAttempt(job: Pending | undefined, now: number | undefined, failure?: string): void {
-    if (job?.attempt === undefined) return;
-    const { worker, since } = job.attempt;
-    job.attempt = undefined;
-    ledger.of(worker).seconds += (now ?? since) - since;
-    if (failure === undefined) return;
+  function noteFailure(job: Pending, worker: string, failure: string): void {
     ledger.of(worker).failures++;
+    job.worker = undefined;
     job.lastFailure = `on worker ${worker}: ${failure.replace(/\.$/, "")}`;
     warn(`A task failed ${job.lastFailure}.`);
   }
 
-  events.on("progress", ({ jobId, data }, eventId) => {
-    const [job, { worker, hasEnded, failure }] = [pending.get(jobId), data as wire.Notice];
-    if (hasEnded && job?.attempt?.worker !== worker) return;
-    endAttempt(job, secondsOf(eventId), failure);
-    if (job && !hasEnded) job.attempt = { worker, since: secondsOf(eventId) };
+  events.on("progress", ({ jobId, data }) => {
+    const [job, { worker, seconds, failure }] = [pending.get(jobId), data as wire.Notice];
+    ledger.of(worker).seconds += seconds ?? 0;
+    if (job === undefined) return;
+    if (seconds === undefined) job.worker = worker;
+    else if (job.worker === worker && failure !== undefined) noteFailure(job, worker, failure);
   });
-  // No one knows when it stopped, and hours may pass before another worker notices, so its time is not charged.
-  events.on("stalled", ({ jobId }) => endAttempt(pending.get(jobId), undefined, "it fell silent"));
+  // No one knows when it stopped, so its time is not charged.
+  events.on("stalled", ({ jobId }) => {
+    const job = pending.get(jobId);
+    if (job?.worker !== undefined) noteFailure(job, job.worker, "it fell silent");
+  });
   events.on("completed", ({ jobId, returnvalue }, eventId) => {
-    const [job, receipt] = [pending.get(jobId), returnvalue as unknown as wire.Receipt];
+    const [job, receipt] = [pending.get(jobId), returnvalue as wire.Receipt];
     latest = eventId;
     // A job that was delivered twice counts once.
     if (!pending.delete(jobId)) return;
-    endAttempt(job, secondsOf(eventId));
     const row = ledger.of(receipt.worker);
     row.tasks++;
+    row.seconds += receipt.seconds;
     row.bytesSent += receipt.bytesSent;
     row.bytesReceived += receipt.bytesReceived;
     job?.resolve(receipt);

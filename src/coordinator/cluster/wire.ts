@@ -31,7 +31,7 @@ export interface Advert {
 
 export interface Answer {
   worker: string;
-  /** How many jobs it takes at once. */
+  /** How many jobs of one thread it takes at once, or 1 where each needs all threads. */
   slots: number;
   /** Completes "It …", for a worker that takes no part. */
   refusal?: string;
@@ -43,12 +43,15 @@ export interface Answer {
 export interface Order {
   world: Parcel;
   task: Parcel;
+  /** How many slots it can keep busy. */
+  width: number;
 }
 
 /** A job's progress: an attempt has begun, or has ended without a result. */
 export interface Notice {
   worker: string;
-  hasEnded?: boolean;
+  /** At its end: what it took, summed over threads. */
+  seconds?: number;
   /** Absent where the worker only left. */
   failure?: string;
 }
@@ -56,6 +59,7 @@ export interface Notice {
 /** A job's return value. Its bytes are a `Reply`, followed by the task's outputs unless it threw. */
 export interface Receipt {
   worker: string;
+  seconds: number;
   replyBytes: number;
   threw: boolean;
   /** The bytes in base64, or the name of a blob that is this attempt's alone. */

@@ -20,6 +20,9 @@ export async function clusterWorkforce(world: World, settings: ClusterSettings):
     get lanes() {
       return Math.max(1, dispatcher.slots());
     },
+    get teamLanes() {
+      return dispatcher.fewestSlots();
+    },
     async run<T extends Task>(task: T) {
       const [outputs, inputs] = [writesOf(task), new Map<NumberArray, { tasks: number }>()];
       const hash = (array: NumberArray): string => {
@@ -31,7 +34,8 @@ export async function clusterWorkforce(world: World, settings: ClusterSettings):
       };
       try {
         const packed = pack(task, { outputs, hash });
-        return (await dispatcher.send(packedWorld, packed, outputs.map(bytesOf))) as Results[T["kind"]];
+        const width = task.kind === "turns" ? Math.ceil(task.clients.length / task.leaf) : 1;
+        return (await dispatcher.send(packedWorld, packed, outputs.map(bytesOf), width)) as Results[T["kind"]];
       } finally {
         for (const [array, known] of inputs) if (--known.tasks === 0) inUse.delete(array);
       }

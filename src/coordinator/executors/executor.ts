@@ -9,6 +9,8 @@ import type { Reply } from "../../worker/entry";
 export interface Executor {
   /** How many tasks can run at once. */
   lanes: number;
+  /** How many lanes share one task of turns, where a machine spreads it over its threads. */
+  teamLanes?: number;
   run<T extends Task>(task: T): Promise<Results[T["kind"]]>;
   /** Ends all workers, whatever they are doing. */
   close(): Promise<void>;
@@ -36,6 +38,8 @@ export function withRetries(executor: Executor): Executor {
   return {
     lanes: executor.lanes,
     async run(task) {
+      // A destroyed pool would start a new thread, which nothing would end.
+      if (closed) throw new RunError("The workers were closed.");
       for (let attempt = 1; ; attempt++) {
         try {
           return await executor.run(task);
@@ -62,7 +66,8 @@ export function ranges(length: number, pieces: number): [from: number, to: numbe
 }
 
 /** Enough pieces of work to even out the load, and no more. */
-export const piecesFor = ({ lanes }: Executor): number => (lanes === 1 ? 1 : 2 * lanes);
+export const piecesFor = ({ lanes, teamLanes = 1 }: Pick<Executor, "lanes" | "teamLanes">): number =>
+  lanes <= teamLanes ? 1 : 2 * Math.ceil(lanes / teamLanes);
 
 /** Runs one task for each slice of `items`, and returns their results in order. */
 export function runSlices<Item, T extends Task>(
@@ -70,7 +75,6 @@ export function runSlices<Item, T extends Task>(
   items: readonly Item[],
   taskOf: (slice: Item[]) => T,
 ): Promise<Results[T["kind"]][]> {
-  return Promise.all(
-    ranges(items.length, piecesFor(executor)).map(([from, to]) => executor.run(taskOf(items.slice(from, to)))),
-  );
+  const slices = ranges(items.length, piecesFor({ lanes: executor.lanes }));
+  return Promise.all(slices.map(([from, to]) => executor.run(taskOf(items.slice(from, to)))));
 }

@@ -1,11 +1,11 @@
 /** How a worker carries out a posting's jobs: tasks of one run on lanes that keep its engine, or whole runs. */
 import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { availableParallelism, tmpdir } from "node:os";
 import { join } from "node:path";
 import Piscina from "piscina";
 import { unpack, type Parcel, type Unpacking } from "../../coordinator/cluster/parcel";
 import type { Order } from "../../coordinator/cluster/wire";
-import { openReply } from "../../coordinator/executors/executor";
+import { openReply, piecesFor } from "../../coordinator/executors/executor";
 import { processExecutor } from "../../coordinator/executors/processes";
 import { threadExecutor } from "../../coordinator/executors/threads";
 import { backendOf } from "../../coordinator/executors/travel";
@@ -15,27 +15,33 @@ import { encode, type Message } from "../../shared/codec";
 import { packageRoot } from "../../shared/files";
 import type { KernelSet } from "../../shared/kernels";
 import { bytesOf } from "../../shared/memory";
-import { writesOf, type Task } from "../../shared/protocol";
-import { createArena } from "./arena";
+import { writesOf, type Results, type Task } from "../../shared/protocol";
+import type { Gate } from "../gate";
+import { createArena, type Arena } from "./arena";
 import { createLanes, within } from "./lanes";
+import { spread } from "./spread";
 import type { Request, WholeRun } from "./whole-run";
 
 export interface Site {
   kernels: KernelSet;
   taskSeconds: number;
-  /** The threads of a whole run. 0 keeps it on its lane. */
-  workers: number;
+  /** How many of the machine's threads one job may use. */
+  threads: number;
   worldOf(parcel: Parcel): Promise<World>;
   fetch: Unpacking["fetch"];
 }
 
+export interface Attempt<T> {
+  order: Order;
+  signal: AbortSignal;
+  /** Waits for so many of the machine's threads, and charges for them. */
+  occupy: Gate;
+  /** Must be done with the outputs when it settles. */
+  deliver: (result: unknown, outputs: Uint8Array[]) => Promise<T>;
+}
+
 export interface Crew {
-  /** `deliver` must be done with the outputs when it settles. */
-  perform<T>(
-    order: Order,
-    signal: AbortSignal,
-    deliver: (result: unknown, outputs: Uint8Array[]) => Promise<T>,
-  ): Promise<T>;
+  perform<T>(attempt: Attempt<T>): Promise<T>;
   close(): Promise<unknown>;
 }
 
@@ -43,7 +49,8 @@ export interface Crew {
 const START_SECONDS = 300;
 
 export function taskCrew(site: Site): Crew {
-  const { kernels, taskSeconds, fetch } = site;
+  const { kernels, taskSeconds, threads, fetch } = site;
+  const arenas: Arena[] = [];
   let world: World | undefined;
   const lanes = createLanes(async (index) => {
     const setup = { world: world as World, kernels };
@@ -52,27 +59,49 @@ export function taskCrew(site: Site): Crew {
       backend?.name === "native"
         ? processExecutor(setup, 1, () => processEnvironment(backend, index))
         : await threadExecutor(setup, 1);
-    return { executor, arena: createArena(), isReady: false, close: () => executor.close() };
+    return { executor, isReady: false, close: () => executor.close() };
   });
   return {
     close: () => lanes.close(),
-    async perform(order, signal, deliver) {
+    async perform({ order, signal, occupy, deliver }) {
       // All tasks of a posting belong to one run.
       world ??= await site.worldOf(order.world);
-      return lanes.use(async (lane) => {
-        const { executor, arena } = lane;
-        if (!lane.isReady) await within(executor.run({ kind: "ready" }), Math.max(taskSeconds, START_SECONDS), signal);
-        lane.isReady = true;
-        arena.reset();
+      // The other pieces of a task that has failed are of no use.
+      let failure: { error: unknown } | undefined;
+      const run = <T extends Task>(task: T): Promise<Results[T["kind"]]> =>
+        occupy(1, async () => {
+          if (failure) throw failure.error;
+          try {
+            return await lanes.use(async (lane) => {
+              const { executor } = lane;
+              if (!lane.isReady)
+                await within(executor.run({ kind: "ready" }), Math.max(taskSeconds, START_SECONDS), signal);
+              lane.isReady = true;
+              return within(executor.run(task), taskSeconds, signal);
+            });
+          } catch (error) {
+            throw (failure ??= { error }).error;
+          }
+        });
+      const arena = arenas.pop() ?? createArena();
+      try {
         const task = (await unpack(order.task, { fetch, allocate: arena.allocate })) as Task;
-        return deliver(await within(executor.run(task), taskSeconds, signal), writesOf(task).map(bytesOf));
-      });
+        const result = await (task.kind === "turns"
+          ? spread(task, piecesFor({ lanes: threads }), { run, another: arena.another })
+          : run(task));
+        return await deliver(result, writesOf(task).map(bytesOf));
+      } finally {
+        arena.reset();
+        arenas.push(arena);
+      }
     },
   };
 }
 
 export function runCrew(site: Site): Crew {
-  const { kernels, workers, taskSeconds, fetch } = site;
+  const { kernels, threads, taskSeconds, fetch } = site;
+  // A run with one thread stays on its lane, and one with all cores uses as many as suit it.
+  const workers = threads === 1 ? 0 : threads === availableParallelism() ? undefined : threads;
   const lanes = createLanes(() => {
     const pool = new Piscina<Message, Message>({
       filename: join(packageRoot, "dist", "study", "cluster", "whole-run.js"),
@@ -87,13 +116,13 @@ export function runCrew(site: Site): Crew {
   });
   return {
     close: () => lanes.close(),
-    async perform(order, signal, deliver) {
+    async perform({ order, signal, occupy, deliver }) {
       const [world, run] = [await site.worldOf(order.world), (await unpack(order.task, { fetch })) as WholeRun];
       const scratch = mkdtempSync(join(tmpdir(), "fedloom-run-"));
       try {
         const request = encode({ world, run, scratch, kernels, workers } satisfies Request, true);
-        const { result } = await lanes.use(({ pool }) =>
-          within(pool.run(request), taskSeconds, signal).then(openReply),
+        const { result } = await occupy(threads, () =>
+          lanes.use(({ pool }) => within(pool.run(request), taskSeconds, signal).then(openReply)),
         );
         return await deliver(result, []);
       } finally {

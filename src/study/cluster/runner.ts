@@ -89,13 +89,19 @@ export function clusterRunner(options: ExecutionOptions, settings: ClusterSettin
     const world = await loadWorld(sourceOf(job.settings), observer);
     const channel = await channelFor({ ...needsOf(world), allThreads: job.large });
     const { checksums, warnings } = observer;
-    const run: WholeRun = { trial: job.trial, hasFolder: job.directory !== undefined, checksums, warnings, stateMemoryMb };
+    const run: WholeRun = {
+      trial: job.trial,
+      hasFolder: job.directory !== undefined,
+      checksums,
+      warnings,
+      stateMemoryMb,
+    };
     const packed = [pack(forTravel(world), { hash }), pack(run, { hash })] as const;
     while (channel.busy >= Math.max(1, channel.dispatcher.slots()))
       await Promise.race([new Promise<void>((resolve) => (onFreed = resolve)), sleep(BEAT_MILLISECONDS)]);
     checkWanted();
     channel.busy++;
-    const finished = channel.dispatcher.send(...packed, []).finally(() => {
+    const finished = channel.dispatcher.send(...packed).finally(() => {
       channel.busy--;
       onFreed();
     });
@@ -107,7 +113,12 @@ export function clusterRunner(options: ExecutionOptions, settings: ClusterSettin
     get lanes() {
       return Math.max(1, ...[...open].map((dispatcher) => dispatcher.slots()));
     },
-    muster: async () => void (await channelFor({ code: false, allThreads: false })),
+    async muster() {
+      // An interruption is told by the first job.
+      await channelFor({ code: false, allThreads: false }).catch((error: unknown) => {
+        if (!signal?.aborted) throw error;
+      });
+    },
     async run(job): Promise<Outcome> {
       const admitted = line.then(() => admit(job));
       line = admitted.catch(() => undefined);

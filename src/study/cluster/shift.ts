@@ -40,6 +40,11 @@ export interface Shift {
   end(handBack: boolean): Promise<void>;
 }
 
+/** What an attempt has used, summed over threads. */
+interface Meter {
+  seconds: number;
+}
+
 /** Recent models, which an asynchronous run comes back to. */
 const SPARE_TASK_BYTES = 2 ** 27;
 const RETRY_MILLISECONDS = 500;
@@ -82,71 +87,84 @@ export function startShift(machine: Machine, posting: string, advert: wire.Adver
   const crew = (work === "tasks" ? taskCrew : runCrew)({
     kernels,
     taskSeconds,
-    workers: needs.allThreads ? threads : 0,
+    threads: work === "tasks" || needs.allThreads ? threads : 1,
     worldOf,
     fetch: (blobs) => inputs(blobs, (blob) => download(blob, new Uint8Array(blob.bytes))),
   });
 
-  async function deliver(reply: Reply, outputs: Uint8Array[]): Promise<wire.Receipt> {
+  async function deliver(reply: Reply, outputs: Uint8Array[], meter: Meter): Promise<wire.Receipt> {
     const parts = [encode(reply, false).bytes, ...outputs];
     const bytes: wire.Receipt["bytes"] =
       lengthOf(parts) < INLINE_BYTES ? { text: Buffer.concat(parts).toString("base64") } : { blob: randomUUID() };
     if ("blob" in bytes) await putBlob(link.bulk, wire.blobKey(posting, bytes.blob), parts, seconds);
     const traffic = { bytesSent: "text" in bytes ? bytes.text.length : lengthOf(parts), bytesReceived: received };
     received = 0;
-    return { worker: name, replyBytes: parts[0].length, threw: "error" in reply, bytes, ...traffic };
+    return { worker: name, ...meter, replyBytes: parts[0].length, threw: "error" in reply, bytes, ...traffic };
   }
 
   const tell = (job: Job, notice: Omit<wire.Notice, "worker">): Promise<void> =>
     job.updateProgress({ worker: name, ...notice });
 
-  async function attempt(job: Job<wire.Order>, signal: AbortSignal): Promise<wire.Receipt> {
-    signal.throwIfAborted();
+  async function attempt(job: Job<wire.Order>, signal: AbortSignal, meter: Meter): Promise<wire.Receipt> {
+    const occupy: Gate = (needed, use) =>
+      machine.enter(needed, () => {
+        signal.throwIfAborted();
+        const since = performance.now();
+        return use().finally(() => (meter.seconds += (needed * (performance.now() - since)) / 1000));
+      });
+    ending.signal.throwIfAborted();
     received += JSON.stringify(job.data).length;
     await Promise.all([tell(job, {}), wire.expireQueue(link.control, posting, [job.id ?? ""], seconds)]);
     try {
-      return await crew.perform(job.data, signal, (result, outputs) => deliver({ result }, outputs));
+      const order = job.data;
+      return await crew.perform({ order, signal, occupy, deliver: (result, own) => deliver({ result }, own, meter) });
     } catch (error) {
       // Bad input is bad on every machine. Anything else may be this one's fault, and is worth another attempt.
       if (!(error instanceof InputError)) throw error;
       const message = `${error.message} (Found by worker ${name}.)`;
-      return deliver({ error: { name: error.name, message, stack: error.stack } }, []);
+      return deliver({ error: { name: error.name, message, stack: error.stack } }, [], meter);
     }
   }
 
-  const inProgress = new Set<Promise<unknown>>();
+  /** Each with its width. */
+  const inProgress = new Map<Promise<unknown>, number>();
+  /** Asks for one more job only while a slot is idle, and leaves the rest to other machines. */
+  function pace(): void {
+    const busy = [...inProgress.values()].reduce((sum, width) => sum + width, 0);
+    worker.concurrency = inProgress.size + (busy < slots ? 1 : 0);
+  }
+
   async function take(job: Job<wire.Order>, token?: string, cancelled?: AbortSignal): Promise<wire.Receipt> {
-    const signal = cancelled as AbortSignal;
-    // A request for a job that was open when the rest began may still be met.
+    // A request for a job that was open when a rest began may still be met.
     if (worker.isPaused()) return giveBack(job, token);
-    const receipt = machine.enter(threads / slots, () => {
-      ending.signal.throwIfAborted();
-      return attempt(job, signal);
-    });
-    inProgress.add(receipt);
+    const [signal, meter] = [cancelled as AbortSignal, { seconds: 0 }];
+    const receipt = attempt(job, signal, meter);
+    inProgress.set(receipt, job.data.width);
+    pace();
     try {
       return await receipt;
     } catch (error) {
       const failure = link.describe(error);
       if (ending.signal.reason === "leaving") {
-        await tell(job, { hasEnded: true });
+        await tell(job, meter);
         return await giveBack(job, token);
       }
       if (!signal.aborted && !ending.signal.aborted) {
         machine.log(`A task failed: ${failure}.`);
-        await Promise.all([rest.afterFailure(job), tell(job, { hasEnded: true, failure })]);
+        await Promise.all([rest.afterFailure(job), tell(job, { ...meter, failure })]);
       }
-      // eslint-disable-next-line preserve-caught-error -- the client's errors can hold the password
+      // Without its cause, since the client's errors can hold the password.
       throw new Error(failure);
     } finally {
       inProgress.delete(receipt);
+      pace();
     }
   }
 
   const worker = new Worker<wire.Order, wire.Receipt>(posting, take, {
     connection: link.control,
     prefix: wire.PREFIX,
-    concurrency: slots,
+    concurrency: 1,
     lockDuration: Math.ceil(1000 * leaseSeconds),
     stalledInterval: Math.ceil(250 * leaseSeconds),
     maxStalledCount: taskAttempts - 1,
@@ -165,7 +183,7 @@ export function startShift(machine: Machine, posting: string, advert: wire.Adver
     async end(handBack) {
       ending.abort(handBack ? "leaving" : "over");
       worker.cancelAllJobs();
-      await briefly(Promise.all([worker.close(!handBack), Promise.allSettled(inProgress)]));
+      await briefly(Promise.all([worker.close(!handBack), Promise.allSettled(inProgress.keys())]));
       await crew.close();
     },
   };

@@ -25,7 +25,7 @@ export interface Request {
   /** An empty folder. */
   scratch: string;
   kernels: KernelSet;
-  workers: number;
+  workers: number | undefined;
 }
 
 export interface Finished {

@@ -6,7 +6,7 @@ import { parseAddress } from "../../coordinator/cluster/address";
 import { briefly, connect } from "../../coordinator/cluster/link";
 import * as wire from "../../coordinator/cluster/wire";
 import { chooseBackend, type TfjsBackend } from "../../models/tfjs";
-import type { KernelSet } from "../../shared/kernels";
+import { useKernels, type KernelSet } from "../../shared/kernels";
 import { gate } from "../gate";
 import { executionOf } from "../options";
 import { createCache } from "./cache";
@@ -52,6 +52,7 @@ export async function serveCluster(options: WorkerOptions): Promise<void> {
   const address = parseAddress(options.cluster);
   const local = { workers: options.workers, kernels: options.kernels };
   const { workers, kernels } = executionOf(local, (message) => log(`warning: ${message}`));
+  useKernels(kernels);
   const threads = Math.max(1, workers ?? availableParallelism());
   const link = await connect(address);
   const [{ control }, id, worlds] = [link, randomUUID(), createCache(SPARE_WORLD_BYTES)];
