@@ -12,7 +12,7 @@ import {
   type CommonFlags,
   type ExecutionFlags,
 } from "./flags";
-import { showProgress } from "./progress";
+import { describeUsage, showProgress } from "./progress";
 
 const LINE_MILLISECONDS = 2000;
 
@@ -45,7 +45,7 @@ export async function withStudyProgress<T>(work: (options: StudyExecutionOptions
     if (event.type === "trial" || event.type === "run") done++;
     else if (event.type === "download") return notices.onEvent(event);
     else stop();
-    if (event.type === "warning") notices.onEvent(event);
+    if ("message" in event) notices.onEvent(event);
     if (event.type === "start") {
       [done, total] = [event.done, event.trials + event.runs];
       const trials = event.trials > 0 ? `${counted(event.trials, "tuning trial")} and ` : "";
@@ -61,7 +61,9 @@ export async function withStudyProgress<T>(work: (options: StudyExecutionOptions
 export function tellStudy({ tables, ...result }: StudyResult, out: string, json: boolean | undefined): void {
   if (json) console.log(JSON.stringify({ ...result, directory: out }));
   else if (result.status === "completed") console.log(`\n${tables.text}\nReport: ${result.report}`);
+  if (!json && result.cluster?.length) console.log(`\n${describeUsage(result.cluster)}`);
   if (result.status === "interrupted") {
+    if (result.message !== undefined) console.error(result.message);
     console.error(`Stopped. Carry on with: fedloom resume ${shellWord(out)}`);
     process.exitCode = EXIT.interrupted;
   }

@@ -92,7 +92,8 @@ export async function checkPlan(
 ): Promise<{ plan: Checked; large: Set<string> }> {
   const { plan, locate, locateIn } = source;
   const { seeds, target, tune } = plan;
-  const execution = executionOf(options, (message) => options.onEvent?.({ type: "warning", message }));
+  const { cluster, ...execution } = executionOf(options, (message) => options.onEvent?.({ type: "warning", message }));
+  if (cluster) (await (await import("../../coordinator/cluster/link")).connect(cluster.address)).close();
   const lanes = Math.max(1, options.workers ?? availableParallelism());
   const costly = [plan.rankBy, tune.by].findIndex((name) => name !== undefined && isCost(name));
   if (costly >= 0 && target === undefined) {

@@ -1,6 +1,8 @@
 /** Runs what is missing of a study: each entry's trials, and then its seeds. */
 import { setMaxListeners } from "node:events";
 import { join } from "node:path";
+import { BudgetSpent } from "../../coordinator/cluster/ledger";
+import type { WorkerUsage } from "../../coordinator/executors";
 import type { Mapping } from "../../experiment/source";
 import { InputError, messageOf } from "../../shared/errors";
 import type { ExecutionOptions, RunEvent } from "../options";
@@ -20,7 +22,7 @@ export type StudyEvent =
   | { type: "start"; trials: number; runs: number; done: number; workers: number }
   | ({ type: "trial"; variant: string; cell: Mapping } & Trial)
   | { type: "run"; variant: string; cell: Mapping; seed: number; status: Outcome["status"]; rounds: number }
-  | Extract<RunEvent, { type: "download" | "warning" }>;
+  | Extract<RunEvent, { type: "download" | "waiting" | "warning" }>;
 
 export interface Work {
   plan: Checked;
@@ -32,11 +34,18 @@ export interface Work {
   emit: (event: StudyEvent) => void;
 }
 
-/** Returns whether everything was run, which it is unless the signal fired. */
+export interface Ending {
+  /** Whether everything was run, which it is unless the signal fired or a cluster's budget was spent. */
+  isComplete: boolean;
+  /** Says that the budget was spent. */
+  message?: string;
+  cluster?: WorkerUsage[];
+}
+
 export async function execute(
   { plan, findings, large, directory, emit }: Work,
   options: ExecutionOptions,
-): Promise<boolean> {
+): Promise<Ending> {
   const { seeds, tune } = plan;
   const entries = distinct(plan.entries);
   const failed = new AbortController();
@@ -87,8 +96,11 @@ export async function execute(
     emit({ type: "run", variant, cell, seed, status: outcome.status, rounds: outcome.summary.round });
   }
 
+  const found = Object.values(findings);
+  const isComplete = (): boolean => found.every(({ outcomes }) => outcomes.size === seeds.length);
+  let message: string | undefined;
   try {
-    const found = Object.values(findings);
+    if (!isComplete()) await runner.muster?.();
     const done = found.reduce((sum, { trials, outcomes }) => sum + trials.filter(wasRun).length + outcomes.size, 0);
     const trials = searchesEach * entries.reduce((sum, { spaces }) => sum + trialsIn(spaces, tune.trials), 0);
     emit({ type: "start", trials, runs, done, workers: runner.lanes });
@@ -97,6 +109,8 @@ export async function execute(
       const shared = tune.perSeed ? undefined : tuned(entry, finding, tune.seed);
       return seeds.map((seed) =>
         runSeed(entry, finding, seed, shared ?? tuned(entry, finding, seed)).catch((error: unknown) => {
+          // The runs that have begun are paid for, so they go on.
+          if (error instanceof BudgetSpent) return void (message = error.message);
           // The first error stops the other jobs, and is the one to tell.
           if (signal.aborted) return;
           failed.abort(
@@ -110,5 +124,5 @@ export async function execute(
     await runner.close();
   }
   failed.signal.throwIfAborted();
-  return Object.values(findings).every(({ outcomes }) => outcomes.size === seeds.length);
+  return { isComplete: isComplete(), message, cluster: runner.usage?.() };
 }

@@ -4,14 +4,14 @@ import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { stringify } from "yaml";
 import { isMapping, type Mapping } from "../../experiment/source";
-import { InputError } from "../../shared/errors";
+import { InputError, RunError } from "../../shared/errors";
 import { readInput } from "../../shared/files";
 import { shellWord } from "../../report/format";
 import type { ExecutionOptions, RunEvent } from "../options";
 import { storedExperiment } from "../provenance";
 import { diff, type Agreement } from "../verify";
 import { checkPlan, type Checked } from "./check";
-import { execute, type StudyEvent } from "./execute";
+import { execute, type Ending, type StudyEvent } from "./execute";
 import { checkStudyPlace, claimStudy, readFindings, readStudy, STUDY_FILES } from "./folder";
 import { labelOf } from "./names";
 import { distinct, planOf, withKeys, type LocatedPlan } from "./plan";
@@ -42,7 +42,7 @@ export interface CompareOptions extends StudyExecutionOptions {
   set?: Mapping;
 }
 
-export interface StudyResult {
+export interface StudyResult extends Omit<Ending, "isComplete"> {
   status: "completed" | "interrupted";
   /** The cells in the grid's order, and in each the best variant first. */
   results: VariantResult[];
@@ -59,10 +59,9 @@ function listen(options: StudyExecutionOptions) {
     if (event.type === "warning" && warnings.includes(event.message)) return;
     if (event.type === "warning") warnings.push(event.message);
     if (options.onEvent) options.onEvent(event);
-    else if (event.type === "warning") process.emitWarning(event.message, "FedloomWarning");
+    else if ("message" in event) process.emitWarning(event.message, "FedloomWarning");
   }
-  const onEvent = (event: RunEvent): void =>
-    void ((event.type === "warning" || event.type === "download") && emit(event));
+  const onEvent = (event: RunEvent): void => void (("message" in event || event.type === "download") && emit(event));
   return { warnings, emit, execution: { ...options, onEvent } };
 }
 
@@ -77,12 +76,12 @@ async function conduct(
   const release = out === undefined ? undefined : claimStudy(out, plan, command, force);
   try {
     const findings = readFindings(out, plan);
-    const isComplete = await execute({ plan, findings, large, directory: out, emit }, execution);
+    const { isComplete, ...ending } = await execute({ plan, findings, large, directory: out, emit }, execution);
     for (const message of warningsOf(plan, findings)) emit({ type: "warning", message });
     const report = isComplete && out !== undefined ? await publish(out, plan, command, findings) : undefined;
     const results = resultsOf(plan, findings);
     const status = isComplete ? "completed" : "interrupted";
-    return { status, results, tables: tablesOf(plan, results), warnings: warnings.toSorted(), report };
+    return { status, results, tables: tablesOf(plan, results), warnings: warnings.toSorted(), report, ...ending };
   } finally {
     release?.();
   }
@@ -144,8 +143,9 @@ export async function verifyStudy(directory: string, options: StudyExecutionOpti
   const repeat = mkdtempSync(join(tmpdir(), "fedloom-verify-"));
   try {
     const findings = readFindings(undefined, plan);
-    await execute({ plan, findings, large, directory: repeat, emit }, execution);
+    const { message } = await execute({ plan, findings, large, directory: repeat, emit }, execution);
     options.signal?.throwIfAborted();
+    if (message !== undefined) throw new RunError(message);
     const runs = distinct(plan.entries).flatMap((entry) => plan.seeds.map((seed) => runFolderOf(entry, seed)));
     const agreements = runs.map((run) => diff(join(directory, run), join(repeat, run)));
     const differences = agreements.flatMap(({ round, differences: [first] }, i) =>
