@@ -74,7 +74,9 @@ try {
   }
   const ratio = median(results.map((result) => result.ratio));
   const [into, out] = [0, 1].map((way) => (median(results.map(({ bytes }) => bytes[way])) / 1e6).toFixed(1));
-  console.log(`median ratio ${ratio.toFixed(2)} (target ${TARGET}); a round: ${into} MB into the server, ${out} MB out`);
+  console.log(
+    `median ratio ${ratio.toFixed(2)} (target ${TARGET}); a round: ${into} MB into the server, ${out} MB out`,
+  );
   if (ratio < TARGET) process.exitCode = 1;
 } finally {
   client?.disconnect();

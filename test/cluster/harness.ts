@@ -47,7 +47,10 @@ export const summaryIn = (directory: string): Summary =>
   JSON.parse(readFileSync(join(directory, "summary.json"), "utf8")) as Summary;
 
 /** Tests wait for states, never for times, so a slow machine only makes them slow. */
-export async function until<T>(probe: () => T | Promise<T>, what: () => string = () => String(probe)): Promise<NonNullable<T>> {
+export async function until<T>(
+  probe: () => T | Promise<T>,
+  what: () => string = () => String(probe),
+): Promise<NonNullable<T>> {
   for (const deadline = Date.now() + 100_000; Date.now() < deadline; await sleep(20)) {
     const found = await probe();
     if (found) return found;
