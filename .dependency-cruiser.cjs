@@ -1,6 +1,7 @@
 // Top to bottom: a layer may import only those after it.
 const layers = [
   "cli/",
+  "testing/",
   "index.ts",
   "study/",
   "report/",

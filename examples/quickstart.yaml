@@ -1,4 +1,4 @@
-# 100 clients hold uneven shares of 6,000 pictures of clothing, and learn together to tell the 10 kinds apart.
+# 100 clients each hold 60 pictures of clothing, mostly of a few kinds, and learn together to tell all 10 apart.
 seed: 1
 clients: 100
 rounds: 300

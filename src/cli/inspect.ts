@@ -1,7 +1,8 @@
 import type { Command } from "commander";
-import { inspect, type Inspection } from "../study/inspect";
+import { inspect, type Inspection, type InspectOptions } from "../study/inspect";
 import { jsonFlag, setFlag, workersFlag, type CommonFlags } from "./flags";
 import { aligned, counted, short, size, whole } from "./format";
+import { privacyRows } from "./outcome";
 import { showProgress } from "./progress";
 
 function describe({
@@ -13,6 +14,7 @@ function describe({
   graph,
   bytesPerRound,
   memoryBytes,
+  privacy,
 }: Inspection): string {
   const rows: string[][] = [["Model", `${whole(parameters)} parameters`]];
   if (data)
@@ -53,18 +55,20 @@ function describe({
   }
   if (bytesPerRound !== undefined) rows.push(["Bytes a round", size(bytesPerRound)]);
   rows.push(["Memory", `about ${size(memoryBytes)}`]);
+  if (privacy) rows.push(...privacyRows(privacy, privacy.epsilon, "at most "));
   return `${experiment.algorithm.type} on ${counted(clients, "client")} for ${counted(experiment.rounds, "round")}\n${aligned(rows)}`;
 }
 
 export function inspectCommand(program: Command): void {
   program
     .command("inspect")
-    .description("show an experiment's partition, graph, traffic and memory without running it")
+    .description("show an experiment's partition, graph, traffic, memory and privacy cost without running it")
     .argument("<file>", "the experiment, as YAML or JSON")
+    .option("--save-partition <file>", "write each client's rows to a JSON file")
     .addOption(setFlag())
     .addOption(workersFlag())
     .addOption(jsonFlag())
-    .action(async (file: string, { json, ...flags }: CommonFlags & { workers?: number }) => {
+    .action(async (file: string, { json, ...flags }: CommonFlags & Pick<InspectOptions, "workers" | "savePartition">) => {
       const progress = showProgress();
       const inspection = await inspect(file, { ...flags, onEvent: progress.onEvent }).finally(() => progress.stop());
       console.log(json ? JSON.stringify(inspection) : describe(inspection));

@@ -1,4 +1,5 @@
 /** Runs something that gives a run's result, and tells that result on stdout and in the exit code. */
+import type { Summary } from "../coordinator/folder/stored-run";
 import { isBuiltInMetric, valueOf } from "../experiment/metrics";
 import type { ExecutionOptions } from "../study/options";
 import type { RunResult } from "../study/session";
@@ -22,6 +23,15 @@ const LABELS = {
   meanDrift: "Drift of their mean",
 };
 
+export function privacyRows(privacy: NonNullable<Summary["privacy"]>, epsilon?: number, bound = ""): string[][] {
+  const { level, delta, noiseMultiplier, accountant, analysis } = privacy;
+  const spent = epsilon === undefined ? "no epsilon" : `epsilon ${bound}${epsilon.toPrecision(3)} at delta ${delta}`;
+  return [
+    [`Privacy of each ${level}`, `${spent} (noise multiplier ${noiseMultiplier}, ${accountant} accountant)`],
+    ["Analysis", analysis],
+  ];
+}
+
 function describe({ metrics, summary, audits }: RunResult, out: string): string {
   const [first, last] = [metrics[0], summary.metrics];
   const rows = Object.entries(LABELS).flatMap(([metric, label]) => {
@@ -30,13 +40,7 @@ function describe({ metrics, summary, audits }: RunResult, out: string): string 
     const start = before && last.round > 0 ? ` (${metricValue(metric, before)} at the start)` : "";
     return [[label, metricValue(metric, value) + start]];
   });
-  if (summary.privacy !== undefined) {
-    const { level, delta, noiseMultiplier, accountant, analysis } = summary.privacy;
-    const spent =
-      last.epsilon === undefined ? "no epsilon" : `epsilon ${last.epsilon.toPrecision(3)} at delta ${delta}`;
-    rows.push([`Privacy of each ${level}`, `${spent} (noise multiplier ${noiseMultiplier}, ${accountant} accountant)`]);
-    rows.push(["Analysis", analysis]);
-  }
+  if (summary.privacy) rows.push(...privacyRows(summary.privacy, last.epsilon));
   for (const { round, epsilonLower, theoreticalEpsilon } of audits) {
     const theory = theoreticalEpsilon?.toPrecision(3) ?? "unbounded";
     rows.push([

@@ -13,7 +13,7 @@ import { hire, type Execution, type Workforce } from "./executors";
 import { asynchronousLoop } from "./federated/asynchronous";
 import { synchronousLoop } from "./federated/synchronous";
 import { createLedger } from "./ledger";
-import { noTotals, type Loop, type LoopContext, type TurnRecord } from "./loop";
+import { noTotals, type Loop, type LoopContext, type Totals, type TurnRecord } from "./loop";
 import { createStateBook, type SavedState, type Snapshot } from "./state";
 import { nextBest, stopReason, watchedMetric, type Best, type StopReason } from "./stopping";
 
@@ -60,7 +60,7 @@ async function begin(context: LoopContext, close: () => Promise<void>): Promise<
   const loop = await createLoop(context);
   const progress = book.plain<Progress>("progress", { round: 0, rows: [], audits: [] });
   const ledger = createLedger(context);
-  const latest = book.plain("latest", { totals: noTotals(), measures: {} as Measures });
+  const latest = book.plain<{ totals: Totals; measures: Measures }>("latest", { totals: noTotals(), measures: {} });
   const bestModel = zeros(world.layout.dtype, world.layout.size);
   book.arrays("best", () => [bestModel]);
 

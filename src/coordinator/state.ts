@@ -38,7 +38,8 @@ export function createStateBook(saved?: SavedState): StateBook {
     bulk,
     plain<T>(name: string, initial: T): T {
       invariant(!(name in snapshot.plain), `one declaration of ${name}`);
-      return (snapshot.plain[name] = (saved?.plain[name] as T | undefined) ?? initial);
+      snapshot.plain[name] = saved?.plain[name] ?? initial;
+      return snapshot.plain[name] as T;
     },
     arrays(name, arrays) {
       const read = bulk(name, arrays);

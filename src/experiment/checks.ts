@@ -25,7 +25,7 @@ export function completeSettings(world: World, method: Method, context: LoadCont
   const { settings, clients, problem } = world;
   const { local, algorithm, rounds, privacy } = settings;
   settings.clients = clients;
-  settings.evaluate.drift ??= problem.type === "objective";
+  settings.evaluate.drift ??= problem.type === "objective" || (world.faulty && !isFederated(method));
   if ((local.epochs ?? local.steps) === undefined) local[problem.type === "data" ? "epochs" : "steps"] = 1;
   for (const { optimizer } of allLocals(local)) fixHorizon(optimizer.schedule, rounds);
   if (method.kind === "neighbors" || method.kind === "groups") method.complete?.(algorithm, settingOf(world, context));

@@ -8,7 +8,7 @@ import type { PrivacySettings } from "../algorithms/stages/options";
 import { InputError, messageOf } from "../shared/errors";
 import { log } from "../shared/math";
 import { secureSumOf } from "./messages";
-import { clientSize, type World } from "./world";
+import { clientSize, methodOf, type World } from "./world";
 
 /** The Gaussian mechanisms that someone has been through. */
 export interface Exposure {
@@ -72,6 +72,21 @@ export function turnExposures(
 export const repeated = (exposures: readonly Exposure[], turns: number): Exposure[] =>
   exposures.map(({ samplingRate, steps }) => ({ samplingRate, steps: steps * turns }));
 
+/** The most turns that a client takes in the run, unless it sets its own pace. */
+function plannedTurns({ settings }: World): number {
+  const { maxParticipations } = settings.algorithm as Partial<AsynchronousOptions>;
+  return (methodOf(settings).kind === "asynchronous" ? maxParticipations : undefined) ?? Math.max(settings.rounds, 1);
+}
+
+/** The most that the run can spend, where that is known beforehand. */
+export function plannedEpsilon(world: World): number | undefined {
+  const { privacy: plan, settings } = world;
+  if (!plan?.accountedNoise || settings.privacy === undefined) return undefined;
+  const turns = Math.min(methodOf(settings).kind === "pairwise" ? Infinity : plannedTurns(world), plan.allowedTurns);
+  if (turns === Infinity || (plan.at === "example" && world.clients > MOST_CALIBRATED)) return undefined;
+  return epsilonAfter(repeated(turnExposures(world, plan), turns), plan.accountedNoise, settings.privacy);
+}
+
 /** Whether one client's selection can change which others report, through the clock or the server's link. */
 function clientsInterfere({ devices, settings }: World): boolean {
   const { deadline } = settings.algorithm as SynchronousOptions;
@@ -125,7 +140,6 @@ function roundUp(guess: number, passes: (value: number) => boolean): number {
 
 /** Also fills in the noise multiplier, where the experiment gives only epsilon. */
 export function planPrivacy(world: World, method: Method, privacy: PrivacySettings): PrivacyPlan {
-  const { settings } = world;
   const { clipNorm, maxWeight = 1, epsilon, adaptiveClipping: adaptive } = privacy;
   const { doubled, ...analysis } = chooseAnalysis(world, method, privacy.level);
   const hasServer = method.kind === "synchronous" || method.kind === "asynchronous";
@@ -141,8 +155,7 @@ export function planPrivacy(world: World, method: Method, privacy: PrivacySettin
   if (epsilon === undefined)
     return { ...analysis, accountedNoise: accounted(privacy.noiseMultiplier ?? 0), allowedTurns: Infinity };
 
-  const { maxParticipations } = settings.algorithm as Partial<AsynchronousOptions>;
-  const turns = (method.kind === "asynchronous" ? maxParticipations : undefined) ?? Math.max(settings.rounds, 1);
+  const turns = plannedTurns(world);
   const exposures = turnExposures(world, analysis);
   privacy.noiseMultiplier ??= calibrate();
   function calibrate(): number {

@@ -33,15 +33,15 @@ const evaluate = options({
   drift: z
     .boolean()
     .optional()
-    .describe("Report `meanDrift`, at the cost of one more vector a node. On for objectives."),
+    .describe("Report `meanDrift`, at the cost of one more vector a node. On for objectives, and under faults."),
   best: z.string().optional().describe("The metric that picks best.safetensors, and that `stop.patience` watches."),
   metrics: fromPlugins("metric").describe("Further metrics, from plug-ins."),
 });
 
 const stop = options({
   passes: positive.optional().describe("Turns taken, over the number of clients."),
-  simulatedSeconds: positive.optional(),
-  bytes: positive.optional(),
+  simulatedSeconds: positive.optional().describe("Time on the simulated clock."),
+  bytes: positive.optional().describe("Bytes sent, in both directions."),
   target: z.record(z.string(), z.number()).optional().describe("Metrics that must all reach these values."),
   patience: count.optional().describe("Evaluations in a row without a new best."),
 });
@@ -49,7 +49,7 @@ const stop = options({
 export const experimentSchema = options({
   $schema: z.string().optional().describe("For editors; ignored."),
   plugins: z.array(filePath).optional().describe("TypeScript or JavaScript files that add methods and more."),
-  seed: wholeNumber.default(0),
+  seed: wholeNumber.default(0).describe("Fixes every random draw."),
   clients: count.optional().describe("Clients or nodes. Implied by a natural partition or a least-squares file."),
   rounds: wholeNumber.describe("The most rounds to run."),
   data: dataSchema.optional(),

@@ -4,9 +4,9 @@ import { isMap, isScalar, LineCounter, parse, parseDocument, type Node } from "y
 import type { z } from "zod";
 import { InputError, messageOf, suggest } from "../shared/errors";
 import { decodeText, readInput } from "../shared/files";
-import { withBaseDirectory } from "../shared/schema";
+import { isMapping, withBaseDirectory, type Mapping } from "../shared/schema";
 
-export type Mapping = Record<string, unknown>;
+export { isMapping, type Mapping };
 
 export interface Source {
   value: Mapping;
@@ -14,10 +14,6 @@ export interface Source {
   directory: string;
   /** The start of a message about the key at `path`, such as "world.yaml:7: ". */
   locate(path: readonly PropertyKey[]): string;
-}
-
-export function isMapping(value: unknown): value is Mapping {
-  return Object.prototype.toString.call(value) === "[object Object]";
 }
 
 export function readSource(file: string): Source {

@@ -11,6 +11,12 @@ type AnyVariant = z.ZodObject<{ type: z.ZodLiteral<string> }, z.core.$strict>;
 type BareName<Input> = Input extends { type: infer Name } ? ({ type: Name } extends Input ? Name : never) : never;
 export type Choice<V extends AnyVariant> = z.ZodType<z.output<V>, z.input<V> | BareName<z.input<V>>>;
 
+export type Mapping = Record<string, unknown>;
+
+export function isMapping(value: unknown): value is Mapping {
+  return Object.prototype.toString.call(value) === "[object Object]";
+}
+
 /** A mapping that rejects unknown keys and suggests the intended one. */
 export function options<Shape extends z.ZodRawShape>(shape: Shape): Options<Shape> {
   const known = Object.keys(shape).filter((key) => key !== "type");
@@ -81,7 +87,14 @@ export function choice<V extends AnyVariant>(what: string, variants: readonly V[
   });
   choices.add(union);
   openToPlugins(what, union);
-  return z.preprocess((value) => (typeof value === "string" ? { type: value } : value), union) as unknown as Choice<V>;
+  const named = (usual?: unknown): z.ZodType =>
+    z.preprocess((value) => {
+      if (typeof value === "string") return { type: value };
+      return typeof usual === "string" && isMapping(value) ? { type: usual, ...value } : value;
+    }, union);
+  // Where a choice has a default, options alone belong to it, so that `--set local.optimizer.lr=1` always works.
+  const prefault = (usual: unknown): z.ZodType => z.prefault(named(usual), usual);
+  return Object.defineProperty(named(), "prefault", { value: prefault }) as Choice<V>;
 }
 
 /** A path, made absolute when parsed. */

@@ -1,12 +1,17 @@
 /** What a run would be like, without running it. */
+import type { Summary } from "../coordinator/folder/stored-run";
 import { costOfRound, memoryOfRun } from "../coordinator/forecast";
-import { partitionSummary, type PartitionSummary } from "../data";
+import { partitionSummary, writePartition, type PartitionSummary } from "../data";
+import { plannedEpsilon } from "../experiment/privacy";
 import type { Experiment, Settings } from "../experiment/schema";
 import type { World } from "../experiment/world";
 import { describeGraph, type GraphDescription } from "../network/analysis";
 import { graphsAt } from "../network/topologies";
+import { InputError } from "../shared/errors";
+import { withoutPluginKeys } from "../shared/registry";
 import { experimentSource, loadWorld, type ExperimentOptions } from "./load";
 import { observe, type ExecutionOptions } from "./options";
+import { privacyOf } from "./results";
 
 export interface Inspection {
   /** With every default filled in. */
@@ -21,10 +26,15 @@ export interface Inspection {
   bytesPerRound?: number;
   /** An estimate of the peak. */
   memoryBytes: number;
+  /** `epsilon` is the most that the whole run can spend. It is absent where no bound is known beforehand. */
+  privacy?: NonNullable<Summary["privacy"]> & { epsilon?: number };
   warnings: string[];
 }
 
-export type InspectOptions = ExperimentOptions & Pick<ExecutionOptions, "workers" | "signal" | "onEvent">;
+export interface InspectOptions extends ExperimentOptions, Pick<ExecutionOptions, "workers" | "signal" | "onEvent"> {
+  /** A JSON file to write each client's rows to, as the `file` partition reads them. */
+  savePartition?: string;
+}
 
 const LISTED_CLIENTS = 100;
 
@@ -43,8 +53,13 @@ export async function inspect(experiment: Experiment | string, options: InspectO
   const world = await loadWorld(experimentSource(experiment, options), observer);
   const { problem, layout } = world;
   const loaded = problem.type === "data" ? problem : undefined;
+  const privacy = privacyOf(world);
+  if (options.savePartition !== undefined) {
+    if (loaded === undefined) throw new InputError("An objective has no rows, so there is no partition to save.");
+    writePartition(options.savePartition, loaded.partition);
+  }
   return {
-    experiment: world.settings,
+    experiment: withoutPluginKeys(world.settings),
     clients: world.clients,
     parameters: layout.trainableEnd - layout.trainableStart,
     data: loaded && {
@@ -58,6 +73,7 @@ export async function inspect(experiment: Experiment | string, options: InspectO
     graph: graphOf(world),
     bytesPerRound: costOfRound(world),
     memoryBytes: memoryOfRun(world, options.workers),
+    privacy: privacy && { ...privacy, epsilon: plannedEpsilon(world) },
     warnings: observer.warnings,
   };
 }

@@ -5,13 +5,12 @@ import {
   clientName,
   dataSchema,
   heldOutOf,
-  loadData,
   partitionSummary,
   rowsOf,
   sizeOf,
   writePartition,
 } from "../../src/data";
-import { ascending, counting, listener, listsOf, load, refusal, scratch, upTo, write } from "./helpers";
+import { ascending, counting, listsOf, load, refusal, scratch, upTo, write } from "./helpers";
 
 const RANDOM = [
   "iid",

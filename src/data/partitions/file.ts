@@ -1,7 +1,7 @@
 /** Partitions as JSON files, to share with other tools or to repeat. */
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
-import { InputError, messageOf } from "../../shared/errors";
+import { codeOf, InputError, messageOf } from "../../shared/errors";
 import { decodeText, readInput } from "../../shared/files";
 import { filePath } from "../../shared/schema";
 import { isRecord } from "../formats/jsonl";
@@ -67,8 +67,9 @@ export function writePartition(path: string, partition: Partition): void {
   });
   try {
     mkdirSync(dirname(path), { recursive: true });
-    writeFileSync(path, `[\n${lines.join(",\n")}\n]\n`);
+    writeFileSync(path, `[\n${lines.join(",\n")}\n]\n`, { flag: "wx" });
   } catch (error) {
+    if (codeOf(error) === "EEXIST") throw new InputError(`${path}: this file exists. Choose another path.`);
     throw new InputError(`${path}: this cannot be written (${messageOf(error)}). Choose another path.`);
   }
 }
