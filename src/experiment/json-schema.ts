@@ -20,6 +20,8 @@ export function experimentJsonSchema(): Schema {
         ...(jsonSchema.oneOf ?? jsonSchema.anyOf ?? []),
         ...(bare.length > 0 ? [{ enum: bare }] : []),
       ];
+      // Only plug-ins define these, and their names are unknown here.
+      if (variants.length === 0) jsonSchema.anyOf = [{ type: "string" }, { type: "object", required: ["type"] }];
       delete jsonSchema.oneOf;
     },
   });

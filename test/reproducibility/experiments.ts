@@ -1,0 +1,67 @@
+/** One small experiment of each kind. Their digests are on record, so change none: add another. */
+import { join } from "node:path";
+
+const data = join(__dirname, "..", "conformance", "cases", "data");
+const digits = { type: "npz", train: join(data, "digits-train.npz"), test: join(data, "digits-test.npz") };
+
+const images = {
+  seed: 7,
+  clients: 12,
+  rounds: 6,
+  data: { source: digits, partition: { type: "dirichlet", alpha: 0.5 } },
+  model: { type: "layers", layers: ["flatten", { type: "dense", units: 12 }, "relu", { type: "dense", units: 10 }] },
+  local: { steps: 2, batchSize: 5, optimizer: { type: "sgd", lr: 0.1 } },
+  evaluate: { every: 2, nodes: 3 },
+};
+const devices = { secondsPerExample: { type: "log-normal", median: 0.05, sigma: 0.8 }, uploadMbps: 5, dropout: 0.2 };
+const convolutional = {
+  type: "layers",
+  layers: [
+    { type: "conv", filters: 4, kernel: 3 },
+    { type: "group-norm", groups: 2 },
+    "relu",
+    { type: "max-pool", size: 2 },
+    "flatten",
+    { type: "dropout", rate: 0.2 },
+    { type: "dense", units: 10 },
+  ],
+};
+
+export const EXPERIMENTS = {
+  synchronous: { ...images, algorithm: { type: "fedavg", cohort: 7, server: { type: "adam", lr: 0.01 } } },
+  convolutional: { ...images, rounds: 4, model: convolutional, algorithm: { type: "scaffold", cohort: 3 } },
+  asynchronous: {
+    ...images,
+    devices,
+    algorithm: { type: "fedbuff", buffer: 4, arrivals: { type: "concurrency", clients: 8 }, staleness: "polynomial" },
+  },
+  relay: {
+    ...images,
+    algorithm: { type: "relaysgd", topology: "double-binary-tree" },
+    network: { messageLoss: 0.1, latencySeconds: 0.01 },
+  },
+  groups: { ...images, algorithm: { type: "moshpit", groupSize: 4, dimensions: 2 }, network: { sitOut: 0.1 } },
+  pairwise: { ...images, devices, algorithm: "ad-psgd" },
+  objective: {
+    seed: 7,
+    clients: 12,
+    rounds: 6,
+    objective: { type: "random-quadratics", noise: 0.1 },
+    local: { optimizer: { type: "adam", lr: 0.1 } },
+    algorithm: { type: "gradient-tracking", topology: { type: "random-regular", redraw: true } },
+  },
+  stages: {
+    ...images,
+    devices,
+    algorithm: { type: "fedavg", cohort: 8 },
+    compression: { up: { type: "quantize", bits: 4, rounding: "stochastic" }, down: "half", errorFeedback: true },
+    privacy: { clipNorm: 0.5, epsilon: 8 },
+    secureAggregation: {},
+  },
+  attacked: {
+    ...images,
+    algorithm: { type: "fedavg", aggregator: "multi-krum" },
+    attack: { type: "little-is-enough", fraction: 0.25 },
+    privacy: { level: "example", clipNorm: 1, noiseMultiplier: 1 },
+  },
+};
