@@ -13,6 +13,8 @@ function boundsOf({ minimum, exclusiveMinimum, maximum, exclusiveMaximum }) {
 export function reference(schema) {
   /** By content, so that a choice which several keys share is described once. */
   const sections = new Map();
+  /** The type whose option is being described, which tells apart two sections of one path. */
+  let owner;
   const resolved = (node) => {
     const link = node.$ref ?? node.allOf?.[0].$ref;
     return link ? schema.definitions[link.split("/").at(-1)] : node;
@@ -23,7 +25,7 @@ export function reference(schema) {
     const key = JSON.stringify(content);
     if (!sections.has(key)) {
       const taken = [...sections.values()].some(({ title }) => title === path);
-      const section = { title: taken ? `${path} (asynchronous)` : path };
+      const section = { title: taken ? `${path} (${owner})` : path };
       sections.set(key, section);
       section.body = render();
     }
@@ -38,9 +40,10 @@ export function reference(schema) {
     if (node.anyOf) return [...new Set(node.anyOf.map((one) => valueOf(one, path)))].join(" or ");
     if (node.properties) return linkTo(node.properties, path, () => mappingBody(node, path));
     if (node.enum || "const" in node) return (node.enum ?? [node.const]).map(code).join(", ");
-    if (node.type === "array") return `list of ${valueOf(node.items ?? {}, path)}`;
+    if (node.type === "array") return `list (${valueOf(node.items ?? {}, path)})`;
     const names = { integer: "whole number", string: "text", boolean: "`true` or `false`", object: "mapping" };
-    return (names[node.type] ?? node.type ?? "array") + boundsOf(node);
+    const types = [node.type ?? "array"].flat().map((type) => names[type] ?? type);
+    return types.join(" or ") + boundsOf(node);
   }
 
   function cellsOf(owner, key, path) {
@@ -60,6 +63,7 @@ export function reference(schema) {
     const options = new Map();
     for (const variant of variants) {
       for (const key of Object.keys(variant.properties).filter((own) => own !== "type")) {
+        owner = variant.properties.type.const;
         const cells = JSON.stringify([key, ...cellsOf(variant, key, path)]);
         options.set(cells, [...(options.get(cells) ?? []), nameOf(variant)]);
       }

@@ -5,7 +5,7 @@ import type { ExecutionOptions } from "../study/options";
 import type { RunResult } from "../study/session";
 import { EXIT, interruptSignal } from "./flags";
 import { aligned, counted, duration, metricValue, shellWord, size, whole } from "./format";
-import { showProgress } from "./progress";
+import { describeUsage, showProgress } from "./progress";
 
 const LABELS = {
   testAccuracy: "Test accuracy",
@@ -72,6 +72,7 @@ export async function runAndTell(
   const { status, summary } = result;
   if (json) console.log(JSON.stringify({ ...summary, directory: out }));
   else if (status === "completed") console.log(describe(result, out));
+  if (summary.cluster && !json) console.log(describeUsage(summary.cluster));
   if (status === "interrupted") {
     if (summary.message !== undefined) console.error(summary.message);
     console.error(`Stopped after round ${summary.round}. Carry on with: fedloom resume ${shellWord(out)}`);

@@ -5,6 +5,7 @@ import { FILES, readRun } from "../coordinator/folder/stored-run";
 import { describeDifference, differences } from "../experiment/differences";
 import type { MetricsRow } from "../experiment/metrics";
 import { withChanges } from "../experiment/source";
+import { RunError } from "../shared/errors";
 import { readInput } from "../shared/files";
 import { zeros } from "../shared/layout";
 import { encodeSafetensors } from "../shared/safetensors";
@@ -92,6 +93,7 @@ export async function verify(
     startedAt: performance.now(),
   });
   options.signal?.throwIfAborted();
+  if (result.status === "interrupted" && result.summary.message) throw new RunError(result.summary.message);
 
   const model = zeros(world.layout.dtype, world.layout.size);
   for (const { name, offset } of world.layout.tensors) model.set(result.model?.[name].values ?? [], offset);

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import seedrandom from "seedrandom";
 
 const data = join(__dirname, "..", "conformance", "cases", "data");
-export const wine = { type: "csv", train: join(data, "wine-train.csv"), test: join(data, "wine-test.csv") };
+export const wine = { type: "csv", train: join(data, "wine-train.csv"), test: join(data, "wine-test.csv"), label: "cultivar", client: "site" };
 
 export function dice(seed: string) {
   const random = seedrandom(seed);
@@ -66,6 +66,7 @@ function problemOf({ pick, maybe }: Dice) {
   return {
     data: {
       source: wine,
+      normalize: true,
       partition: pick<unknown>("iid", "shards", "contiguous", "round-robin", "broadcast", "power-law", "log-normal", { type: "dirichlet", alpha: 0.3 }, { type: "resample", examples: 9, alpha: 1 }),
       validation: maybe(0.2, 0.1),
       unseenClients: maybe(0.2, 2),

@@ -50,14 +50,14 @@ const fixtures = join(root, "test", "data", "fixtures");
 const training = { clients: 2, rounds: 1, model: "linear", algorithm: "fedavg", local: { steps: 1 } };
 const dataOf = (type: string, label?: string) => (train: string) => ({ ...training, data: { source: { type, train, label } } });
 const READERS: [file: string, experiment: (path: string) => object][] = [
-  [wine.train, dataOf("csv")],
+  [wine.train, dataOf("csv", wine.label)],
   [join(cases, "digits-test.npz"), dataOf("npz")],
   [join(fixtures, "plants.jsonl"), dataOf("jsonl", "species")],
   [join(fixtures, "plants-snappy.parquet"), dataOf("parquet", "species")],
   [join(fixtures, "plants-zstd.parquet"), dataOf("parquet", "species")],
   [join(fixtures, "grey-png.parquet"), dataOf("parquet")],
   [join(fixtures, "grey-jpeg.parquet"), dataOf("parquet")],
-  [join(cases, "wine-linear.safetensors"), (weights) => ({ ...training, data: { source: wine }, model: { type: "linear", weights } })],
+  [join(cases, "wine-linear.safetensors"), (weights) => ({ ...training, data: { source: wine, partition: "iid" }, model: { type: "linear", weights } })],
   [join(cases, "least-squares-8.json"), (path) => ({ rounds: 1, algorithm: "fedavg", objective: { type: "least-squares", path } })],
   [join(cases, "southern-women.edges"), (path) => ({ clients: 32, rounds: 1, objective: "points", algorithm: { type: "gossip", topology: { type: "edges", path } } })],
 ];
