@@ -68,9 +68,11 @@ export function inspectCommand(program: Command): void {
     .addOption(setFlag())
     .addOption(workersFlag())
     .addOption(jsonFlag())
-    .action(async (file: string, { json, ...flags }: CommonFlags & Pick<InspectOptions, "workers" | "savePartition">) => {
-      const progress = showProgress();
-      const inspection = await inspect(file, { ...flags, onEvent: progress.onEvent }).finally(() => progress.stop());
-      console.log(json ? JSON.stringify(inspection) : describe(inspection));
-    });
+    .action(
+      async (file: string, { json, ...flags }: CommonFlags & Pick<InspectOptions, "workers" | "savePartition">) => {
+        const progress = showProgress();
+        const inspection = await inspect(file, { ...flags, onEvent: progress.onEvent }).finally(() => progress.stop());
+        console.log(json ? JSON.stringify(inspection) : describe(inspection));
+      },
+    );
 }

@@ -25,11 +25,16 @@ test("a run is replaced only with --force, and other files never are", async () 
   const file = write("points.yaml", points);
   const first = await fedloom("run", file, "--out", "kept", "--json");
   write("kept/notes.txt", "mine");
-  expect(await fedloom("run", file, "--out", "kept")).toMatchObject({ code: 2, stderr: expect.stringContaining("--force") });
+  expect(await fedloom("run", file, "--out", "kept")).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("--force"),
+  });
   await expect(run(file, { out: join(scratch, "kept"), force: true, set: { clients: 0 } })).rejects.toThrow("clients");
   expect(JSON.parse(read("kept", "summary.json")).digest).toBe(JSON.parse(first.stdout).digest);
 
-  expect(await fedloom("run", file, "--out", "kept", "--force", "--set", "local.optimizer.lr=0.3")).toMatchObject({ code: 0 });
+  expect(await fedloom("run", file, "--out", "kept", "--force", "--set", "local.optimizer.lr=0.3")).toMatchObject({
+    code: 0,
+  });
   expect(JSON.parse(read("kept", "summary.json")).digest).not.toBe(JSON.parse(first.stdout).digest);
   expect(read("kept", "notes.txt")).toBe("mine");
   write("foreign/metrics.jsonl", "mine");
@@ -40,7 +45,10 @@ test.each([
   [`${points}round: 3\n`, /bad\.yaml:5: unknown key "round"\. Did you mean "rounds"\?/],
   [points.replace("fedavg", "fedagv"), /bad\.yaml:4: algorithm: unknown algorithm "fedagv"\. Did you mean "fedavg"\?/],
   [`${points}local:\n  optimizer: { lr: fast }\n`, /bad\.yaml:6: local\.optimizer\.lr: expected a number, not "fast"/],
-  [points.replace("fedavg", "{ type: fedavg, cohort: 9 }"), /bad\.yaml:4: algorithm\.cohort: 9 is more than the 3 clients/],
+  [
+    points.replace("fedavg", "{ type: fedavg, cohort: 9 }"),
+    /bad\.yaml:4: algorithm\.cohort: 9 is more than the 3 clients/,
+  ],
   [`${points}seed: [1\n`, /bad\.yaml:\d: not valid YAML/],
   [`${points}rounds: 5\n`, /bad\.yaml:5: not valid YAML.*unique/],
   ["", /bad\.yaml: expected keys and values/],
@@ -61,13 +69,22 @@ test.each([
   expect(existsSync(join(scratch, "runs", "points"))).toBe(false);
 });
 
-test.each(["fedavg", "gossip"])("a diverging %s run names the round and the client, and keeps its metrics", async (algorithm) => {
-  const set = ["rounds=1000", "local.optimizer.lr=1e30", "evaluate.every=5", `algorithm=${algorithm}`];
-  const { code, stderr } = await fedloom("run", write("wild.yaml", points), "--out", algorithm, ...set.flatMap((one) => ["--set", one]));
-  expect([code, stderr]).toEqual([1, expect.stringMatching(/Diverged in round \d+.*(client|node) \d/)]);
-  expect(JSON.parse(read(algorithm, "summary.json")).status).toBe("diverged");
-  expect(read(algorithm, "metrics.jsonl")).toMatch(/^\{"round":0.*\n\{"round":5/);
-});
+test.each(["fedavg", "gossip"])(
+  "a diverging %s run names the round and the client, and keeps its metrics",
+  async (algorithm) => {
+    const set = ["rounds=1000", "local.optimizer.lr=1e30", "evaluate.every=5", `algorithm=${algorithm}`];
+    const { code, stderr } = await fedloom(
+      "run",
+      write("wild.yaml", points),
+      "--out",
+      algorithm,
+      ...set.flatMap((one) => ["--set", one]),
+    );
+    expect([code, stderr]).toEqual([1, expect.stringMatching(/Diverged in round \d+.*(client|node) \d/)]);
+    expect(JSON.parse(read(algorithm, "summary.json")).status).toBe("diverged");
+    expect(read(algorithm, "metrics.jsonl")).toMatch(/^\{"round":0.*\n\{"round":5/);
+  },
+);
 
 test.each([
   ["one client", { clients: 1, algorithm: "fedavg" }],
@@ -94,7 +111,9 @@ test("doctor lists the kernels and the shipped data", async () => {
 });
 
 test("the JSON Schema accepts the conformance cases, and rejects a misspelt key", async () => {
-  const isValid = new Ajv({ strict: false }).compile((await import(join(root, "dist", "experiment.schema.json"))).default);
+  const isValid = new Ajv({ strict: false }).compile(
+    (await import(join(root, "dist", "experiment.schema.json"))).default,
+  );
   const cases = join(root, "test", "conformance", "cases");
   const files = (readdirSync(cases, { recursive: true }) as string[]).filter((name) => name.endsWith(".yaml"));
   expect(files.filter((name) => !isValid(parse(readFileSync(join(cases, name), "utf8"))))).toEqual([]);

@@ -1,15 +1,7 @@
 import { join } from "node:path";
 import fc from "fast-check";
 import { z } from "zod";
-import {
-  clientName,
-  dataSchema,
-  heldOutOf,
-  partitionSummary,
-  rowsOf,
-  sizeOf,
-  writePartition,
-} from "../../src/data";
+import { clientName, dataSchema, heldOutOf, partitionSummary, rowsOf, sizeOf, writePartition } from "../../src/data";
 import { ascending, counting, listsOf, load, refusal, scratch, upTo, write } from "./helpers";
 
 const RANDOM = [

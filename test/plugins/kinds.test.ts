@@ -77,7 +77,9 @@ describe.each([
   test("acts as written, on threads and across a resume", async () => {
     const [experiment, out] = [{ ...ladder, ...keys }, join(scratch, name)];
     const { metrics } = await run(experiment);
-    expect(metrics.map((row) => (row as Record<string, unknown>).x)).toEqual(expected.map((x) => expect.closeTo(x, 12)));
+    expect(metrics.map((row) => (row as Record<string, unknown>).x)).toEqual(
+      expected.map((x) => expect.closeTo(x, 12)),
+    );
     await run(experiment, { out, stopAt: 1 });
     expect((await resume(out, { workers: 2 })).metrics).toEqual(metrics);
   });
@@ -86,7 +88,14 @@ describe.each([
 test("inspect measures a plug-in's graph and partition", async () => {
   const data = { source: "fashion-mnist-small", partition: "by-class" };
   const algorithm = { type: "gossip", topology: "zigzag" };
-  const { graph, partition, experiment } = await inspect({ plugins, clients: 4, rounds: 1, data, model: "linear", algorithm });
+  const { graph, partition, experiment } = await inspect({
+    plugins,
+    clients: 4,
+    rounds: 1,
+    data,
+    model: "linear",
+    algorithm,
+  });
   expect(graph).toMatchObject({ edges: 3, diameter: { atLeast: 3, atMost: 3 } });
   expect(partition!.labelSkew).toBeGreaterThan(0.7);
   expect(JSON.stringify(experiment)).not.toContain("$plugin");
@@ -110,16 +119,22 @@ test.each([
   ["export default f.defineFederated({ name: 'a', options: { rate: 1 } });", /schema for its option rate/],
   ["export default f.defineDecentralized({ name: 'a', options: {}, send() {} });", /needs `receive`/],
 ])("a plug-in that holds `%s` is refused with the cause", async (source, message) => {
-  await expect(run({ ...ladder, plugins: plugin(source) })).rejects.toThrow(new RegExp(`^InputError.*${message.source}`));
+  await expect(run({ ...ladder, plugins: plugin(source) })).rejects.toThrow(
+    new RegExp(`^InputError.*${message.source}`),
+  );
 });
 
 test("a plug-in's names and options are checked like any others", async () => {
   await expect(run({ ...ladder, objective: "ladders" })).rejects.toThrow('Did you mean "ladder"?');
-  await expect(run({ ...ladder, objective: { type: "ladder", rung: "2" } })).rejects.toThrow("objective.rung: expected a number");
+  await expect(run({ ...ladder, objective: { type: "ladder", rung: "2" } })).rejects.toThrow(
+    "objective.rung: expected a number",
+  );
 });
 
 test("an error in a plug-in's own code names its file and line, from a thread too", async () => {
-  const own = plugin(`export default f.defineFederated({ name: "a", options: {},\nturn() { throw new Error("boom"); } });`);
+  const own = plugin(
+    `export default f.defineFederated({ name: "a", options: {},\nturn() { throw new Error("boom"); } });`,
+  );
   const file = write("throws.yaml", { plugins: own, clients: 2, rounds: 1, objective: "points", algorithm: "a" });
   const { code, stderr } = await fedloom("run", file, "--workers", "2");
   expect([code, stderr]).toEqual([1, expect.stringMatching(/boom[^]*plugin-\d+\.ts:3/)]);
@@ -141,5 +156,7 @@ describe("the laws catch", () => {
     [generalLaws[5].name, "model[0] /= +inbox.arrived(0);", /diverged/],
     [averagingLaws[0].name, "f.copy(model, inbox.sent());", /consensus is/],
     [averagingLaws[1].name, "f.combine(model, [0.999], [model]);", /meanDrift is/],
-  ])("a method that is not one that %s", (law, flaw, message) => expect(checkLaw(law, gossip(flaw))).rejects.toThrow(message));
+  ])("a method that is not one that %s", (law, flaw, message) =>
+    expect(checkLaw(law, gossip(flaw))).rejects.toThrow(message),
+  );
 });

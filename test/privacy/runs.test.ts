@@ -44,7 +44,12 @@ describe("measured noise has the stated deviation", () => {
 });
 
 test("DP-SGD without noise or clipping, on a full batch, is gradient descent", async () => {
-  const world = { ...blobs([7, 9]), rounds: 3, local: { batchSize: "full", optimizer: { lr: 0.5 } }, algorithm: "fedavg" };
+  const world = {
+    ...blobs([7, 9]),
+    rounds: 3,
+    local: { batchSize: "full", optimizer: { lr: 0.5 } },
+    algorithm: "fedavg",
+  };
   const own = await run({ ...world, privacy: { level: "example", clipNorm: 1e6, noiseMultiplier: 0 } });
   expect(weightsOf(own)).toEqual(near(weightsOf(await run(world)), 5));
   expect(own.summary.metrics.epsilon).toBeUndefined();
@@ -65,18 +70,39 @@ describe("epsilon is that of what really ran", () => {
   const rounding = 1 + Math.sqrt(4) / (2 * 16) / 0.5;
   const adaptive = 1 / Math.hypot(1 / 3, 0.5 / 2);
   const fedavg = { type: "fedavg", cohort: 5 };
-  const crowded = { algorithm: { ...fedavg, deadline: { seconds: 1, minReports: 2 } }, devices: { secondsPerExample: 2 } };
+  const crowded = {
+    algorithm: { ...fedavg, deadline: { seconds: 1, minReports: 2 } },
+    devices: { secondsPerExample: 2 },
+  };
 
   test.each([
     ["Poisson selection is amplified", { algorithm: fedavg }, 0.25, 3, 8],
-    ["a fixed cohort is not, and doubles the sensitivity", { algorithm: { ...fedavg, selection: "uniform" } }, 1, 1.5, 8],
+    [
+      "a fixed cohort is not, and doubles the sensitivity",
+      { algorithm: { ...fedavg, selection: "uniform" } },
+      1,
+      1.5,
+      8,
+    ],
     ["nor is over-selection", { algorithm: { ...fedavg, overSelection: 2 } }, 1, 1.5, 8],
     ["nor a deadline at which clients displace each other", crowded, 1, 1.5, 8],
     ["FedBuff composes over one turn", { algorithm: fedbuff, rounds: 3 }, 1, 1.5, 1],
     ["or over the stated number", { algorithm: { ...fedbuff, maxParticipations: 4 } }, 1, 1.5, 4],
     ["nodes compose over the rounds", { algorithm: "gossip" }, 1, 1.5, 8],
-    ["rounding adds to the sensitivity", { algorithm: fedavg, secureAggregation: { scale: 16 } }, 0.25, 3 / rounding, 8],
-    ["the count of adaptive clipping costs too", { algorithm: fedavg, privacy: { ...privacy, adaptiveClipping: { countNoise: 2 } } }, 0.25, adaptive, 8],
+    [
+      "rounding adds to the sensitivity",
+      { algorithm: fedavg, secureAggregation: { scale: 16 } },
+      0.25,
+      3 / rounding,
+      8,
+    ],
+    [
+      "the count of adaptive clipping costs too",
+      { algorithm: fedavg, privacy: { ...privacy, adaptiveClipping: { countNoise: 2 } } },
+      0.25,
+      adaptive,
+      8,
+    ],
   ])("%s", async (_, keys, samplingRate, noiseMultiplier, steps) => {
     const expected = epsilonOf({ samplingRate, noiseMultiplier, steps }, 1e-5, "rdp");
     expect((await run({ ...world, ...keys })).summary.metrics.epsilon).toBeCloseTo(expected, 9);
@@ -86,7 +112,8 @@ describe("epsilon is that of what really ran", () => {
   test("DP-SGD reports the worst client, by the turns that it took", async () => {
     const algorithm = { type: "fedavg", cohort: 1, selection: "sequential" };
     const result = await run({ ...blobs([40, 8]), rounds: 3, algorithm, privacy: { ...privacy, level: "example" } });
-    const of = (samplingRate: number, steps: number) => epsilonOf({ samplingRate, steps, noiseMultiplier: 3 }, 1e-5, "rdp");
+    const of = (samplingRate: number, steps: number) =>
+      epsilonOf({ samplingRate, steps, noiseMultiplier: 3 }, 1e-5, "rdp");
     expect(column(result, "epsilon")).toEqual(near([of(0.1, 10), of(0.5, 2), of(0.5, 2)]));
   });
 
@@ -98,13 +125,16 @@ describe("epsilon is that of what really ran", () => {
     expect(summary.metrics.epsilon).toBeGreaterThan(3.98);
   });
 
-  test.each([fedavg, "gossip"])("with a noise multiplier too, %j stops at the last round that it can pay for", async (algorithm) => {
-    const { summary } = await run({ ...world, rounds: 500, algorithm, privacy: { ...privacy, epsilon: 6 } });
-    const oneMore = await run({ ...world, rounds: summary.round + 1, algorithm });
-    expect(summary.stoppedBy).toBe("epsilon");
-    expect(summary.metrics.epsilon).toBeLessThanOrEqual(6);
-    expect(oneMore.summary.metrics.epsilon).toBeGreaterThan(6);
-  });
+  test.each([fedavg, "gossip"])(
+    "with a noise multiplier too, %j stops at the last round that it can pay for",
+    async (algorithm) => {
+      const { summary } = await run({ ...world, rounds: 500, algorithm, privacy: { ...privacy, epsilon: 6 } });
+      const oneMore = await run({ ...world, rounds: summary.round + 1, algorithm });
+      expect(summary.stoppedBy).toBe("epsilon");
+      expect(summary.metrics.epsilon).toBeLessThanOrEqual(6);
+      expect(oneMore.summary.metrics.epsilon).toBeGreaterThan(6);
+    },
+  );
 });
 
 test("adaptive clipping finds the quantile of the deltas' norms", async () => {
@@ -127,7 +157,10 @@ test.each([
   [{ algorithm: { type: "fedavg", selection: "high-loss" } }, "looks at clients' data"],
   [{ algorithm: { type: "fedavg", aggregator: "median" } }, "one client can move a robust rule further"],
   [{ model: batchNorm }, "Use group norm"],
-  [{ model: { ...batchNorm, personal: ["batch-norm"] }, privacy: { ...privacy, level: "example" } }, "mixes the examples"],
+  [
+    { model: { ...batchNorm, personal: ["batch-norm"] }, privacy: { ...privacy, level: "example" } },
+    "mixes the examples",
+  ],
   [{ secureAggregation: { bits: 8, scale: 1000 } }, "breaks the privacy analysis"],
   [{ privacy: { clipNorm: 1 } }, "give noiseMultiplier, epsilon or both"],
   [{ privacy: { clipNorm: 1, noiseMultiplier: 0.1, epsilon: 1 } }, "one turn at this noise"],

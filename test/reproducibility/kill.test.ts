@@ -29,7 +29,12 @@ test.each(["stages", "asynchronous", "relay"] as const)(
     await run(file, { out: join(scratch, `${name}-calm`) });
     for (let kill = 0; kill < KILLS; kill++) {
       const round = 60 * kill + 50 * random();
-      const { child, ended } = start([...(kill === 0 ? ["run", file, "--out"] : ["resume"]), name, "--workers", `${kill % 3}`]);
+      const { child, ended } = start([
+        ...(kill === 0 ? ["run", file, "--out"] : ["resume"]),
+        name,
+        "--workers",
+        `${kill % 3}`,
+      ]);
       const before = latestRound(name);
       await until(() => latestRound(name) > Math.max(round, before) || child.exitCode !== null);
       await setTimeout(5 * random());
@@ -47,25 +52,35 @@ test.each(["stages", "asynchronous", "relay"] as const)(
 
 const endless = { ...EXPERIMENTS.synchronous, rounds: 1e9 };
 
-test.each(["SIGINT", "SIGTERM"] as const)("%s ends a run at a checkpoint, and meanwhile its folder is taken", async (signal) => {
-  const file = write("endless.yaml", endless);
-  const { child, ended } = start(["run", file, "--out", signal, "--workers", "0"]);
-  try {
-    await until(() => latestRound(signal) > 0 || child.exitCode !== null);
-    const rival = await fedloom(...(signal === "SIGINT" ? ["resume", signal] : ["run", file, "--out", signal, "--force"]));
-    expect(rival).toMatchObject({ code: 2, stderr: expect.stringContaining(`a live run (process ${child.pid})`) });
-  } finally {
-    child.kill(signal);
-  }
-  expect(await ended).toMatchObject({ code: 130, stderr: expect.stringContaining(`fedloom resume ${signal}`) });
-  const { status, round } = JSON.parse(read(signal, "summary.json"));
-  expect(status).toBe("interrupted");
-  expect(existsSync(join(scratch, signal, "checkpoints", `round-${String(round).padStart(6, "0")}.checkpoint`))).toBe(true);
-});
+test.each(["SIGINT", "SIGTERM"] as const)(
+  "%s ends a run at a checkpoint, and meanwhile its folder is taken",
+  async (signal) => {
+    const file = write("endless.yaml", endless);
+    const { child, ended } = start(["run", file, "--out", signal, "--workers", "0"]);
+    try {
+      await until(() => latestRound(signal) > 0 || child.exitCode !== null);
+      const rival = await fedloom(
+        ...(signal === "SIGINT" ? ["resume", signal] : ["run", file, "--out", signal, "--force"]),
+      );
+      expect(rival).toMatchObject({ code: 2, stderr: expect.stringContaining(`a live run (process ${child.pid})`) });
+    } finally {
+      child.kill(signal);
+    }
+    expect(await ended).toMatchObject({ code: 130, stderr: expect.stringContaining(`fedloom resume ${signal}`) });
+    const { status, round } = JSON.parse(read(signal, "summary.json"));
+    expect(status).toBe("interrupted");
+    expect(existsSync(join(scratch, signal, "checkpoints", `round-${String(round).padStart(6, "0")}.checkpoint`))).toBe(
+      true,
+    );
+  },
+);
 
 test("a second Ctrl-C does not wait for the round", async () => {
   const slow = { clients: 1, rounds: 1, objective: "points", algorithm: "stuck", plugins: ["./stuck.js"] };
-  write("stuck.js", `export default require("fedloom/plugin").defineFederated({ name: "stuck", options: {}, turn() { for (;;); } });`);
+  write(
+    "stuck.js",
+    `export default require("fedloom/plugin").defineFederated({ name: "stuck", options: {}, turn() { for (;;); } });`,
+  );
   const { child, ended } = start(["run", write("slow.yaml", slow), "--out", "slow", "--workers", "1"]);
   await until(() => latestRound("slow") === 0 || child.exitCode !== null);
   const repeat = setInterval(() => child.kill("SIGINT"), 100);

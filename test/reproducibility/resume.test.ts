@@ -1,4 +1,13 @@
-import { cpSync, existsSync, readdirSync, readFileSync, rmSync, symlinkSync, truncateSync, writeFileSync } from "node:fs";
+import {
+  cpSync,
+  existsSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  symlinkSync,
+  truncateSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import { fedloom, read, scratch, write } from "../support/cli";
 import { resume, run, verify } from "../support/library";
@@ -23,26 +32,45 @@ test("a finished run is extended to what a longer one gives", async () => {
 test.each([
   ["cut short", (path: string) => truncateSync(path, 100)],
   ["emptied", (path: string) => truncateSync(path, 0)],
-  ["changed in one byte", (path: string) => writeFileSync(path, readFileSync(path).map((byte, i) => (i === 999 ? ~byte : byte)))],
+  [
+    "changed in one byte",
+    (path: string) =>
+      writeFileSync(
+        path,
+        readFileSync(path).map((byte, i) => (i === 999 ? ~byte : byte)),
+      ),
+  ],
 ])("a checkpoint that was %s gives way to the one before", async (out, damage) => {
   await run(experiment, { out: at(out), stopAt: 6 });
   damage(checkpoint(out, 6));
-  expect((await resume(at(out))).summary.warnings).toEqual([expect.stringContaining("goes back to the checkpoint before it")]);
+  expect((await resume(at(out))).summary.warnings).toEqual([
+    expect.stringContaining("goes back to the checkpoint before it"),
+  ]);
   expectWhole(out);
 });
 
-(existsSync("/dev/full") ? test : test.skip)("a full disk is named, and the run goes on once there is room", async () => {
-  await run(experiment, { out: at("full"), stopAt: 4 });
-  symlinkSync("/dev/full", at("full", "summary.json.partial"));
-  await expect(resume(at("full"))).rejects.toThrow(/^RunError.*the disk is full/);
-  expect(readdirSync(at("full", "checkpoints"))).toContain("round-000004.checkpoint");
-  await resume(at("full"));
-  expectWhole("full");
-});
+(existsSync("/dev/full") ? test : test.skip)(
+  "a full disk is named, and the run goes on once there is room",
+  async () => {
+    await run(experiment, { out: at("full"), stopAt: 4 });
+    symlinkSync("/dev/full", at("full", "summary.json.partial"));
+    await expect(resume(at("full"))).rejects.toThrow(/^RunError.*the disk is full/);
+    expect(readdirSync(at("full", "checkpoints"))).toContain("round-000004.checkpoint");
+    await resume(at("full"));
+    expectWhole("full");
+  },
+);
 
 test("changed input data is refused by name, and nothing is lost", async () => {
-  const table = (last: number) => write("table.csv", `x,label\n${[0, 1, 2, 3, 4, 5, 6, 7, 8, last].map((x, i) => `${x / 10},${i % 2}\n`).join("")}`);
-  const own = { clients: 2, rounds: 4, data: { source: { type: "csv", train: table(9) } }, model: "linear", algorithm: "fedavg" };
+  const table = (last: number) =>
+    write("table.csv", `x,label\n${[0, 1, 2, 3, 4, 5, 6, 7, 8, last].map((x, i) => `${x / 10},${i % 2}\n`).join("")}`);
+  const own = {
+    clients: 2,
+    rounds: 4,
+    data: { source: { type: "csv", train: table(9) } },
+    model: "linear",
+    algorithm: "fedavg",
+  };
   await run(own, { out: at("table"), stopAt: 2 });
   table(10);
   await expect(resume(at("table"))).rejects.toThrow(/^InputError.*the contents of .*table\.csv differ/);
@@ -73,7 +101,9 @@ describe("a worker that crashes", () => {
 
   test("every time ends the run with the cause", async () => {
     write("armed", "");
-    await expect(run({ ...EXPERIMENTS.relay, ...crashing(true) }, { workers: 1 })).rejects.toThrow(/^RunError: A worker thread died/);
+    await expect(run({ ...EXPERIMENTS.relay, ...crashing(true) }, { workers: 1 })).rejects.toThrow(
+      /^RunError: A worker thread died/,
+    );
     rmSync(at("armed"));
   });
 });
@@ -90,7 +120,10 @@ describe("verify and diff", () => {
     await run(experiment, { out: at("other"), set: { "algorithm.server.schedule": schedule } });
     const { code, stdout } = await fedloom("diff", "whole", "other", "--json");
     expect(code).toBe(1);
-    expect(JSON.parse(stdout)).toMatchObject({ round: 4, causes: expect.arrayContaining([expect.stringContaining("server.schedule")]) });
+    expect(JSON.parse(stdout)).toMatchObject({
+      round: 4,
+      causes: expect.arrayContaining([expect.stringContaining("server.schedule")]),
+    });
   });
 
   test.each([
@@ -104,7 +137,10 @@ describe("verify and diff", () => {
 
   test("name another numericsVersion as the cause", async () => {
     cpSync(at("whole"), at("older"), { recursive: true });
-    write("older/summary.json", read("older", "summary.json").replace(/"numericsVersion": \d+/, '"numericsVersion": 0'));
+    write(
+      "older/summary.json",
+      read("older", "summary.json").replace(/"numericsVersion": \d+/, '"numericsVersion": 0'),
+    );
     expect((await verify(at("older"))).causes).toEqual([expect.stringContaining("numericsVersion")]);
   });
 });

@@ -17,13 +17,18 @@ describe.each(Object.entries(EXPERIMENTS))("the %s experiment", (name, experimen
   // If these must change, raise NUMERICS_VERSION first.
   test("gives its golden digests", () => {
     const metrics = createHash("sha256").update(inline.text).digest("hex");
-    expect({ status: inline.summary.status, model: inline.summary.digest, metrics }).toMatchSnapshot(`numerics ${NUMERICS_VERSION}`);
+    expect({ status: inline.summary.status, model: inline.summary.digest, metrics }).toMatchSnapshot(
+      `numerics ${NUMERICS_VERSION}`,
+    );
   });
 
-  test.each(name === "synchronous" || name === "relay" ? [1, 2, 5] : [3])("gives the same file on %d workers", async (workers) => {
-    const { summary, text } = await metricsWith(`workers${workers}`, { workers });
-    expect([summary.workers, text]).toEqual([workers, inline.text]);
-  });
+  test.each(name === "synchronous" || name === "relay" ? [1, 2, 5] : [3])(
+    "gives the same file on %d workers",
+    async (workers) => {
+      const { summary, text } = await metricsWith(`workers${workers}`, { workers });
+      expect([summary.workers, text]).toEqual([workers, inline.text]);
+    },
+  );
 
   test.each(availableKernels())("gives the same file on the %s kernels", async (kernels) => {
     const { summary, text } = await metricsWith(kernels, { kernels });

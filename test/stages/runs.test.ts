@@ -12,7 +12,9 @@ describe("compression", () => {
   test("takes its saving off the bytes and the simulated time of its own direction", async () => {
     const devices = { uploadMbps: mbps(100), downloadMbps: mbps(1000) };
     const [plain, up, down] = await Promise.all(
-      [undefined, { up: "half" }, { down: "half" }].map(async (compression) => (await run({ ...wide, devices, compression })).summary.metrics),
+      [undefined, { up: "half" }, { down: "half" }].map(
+        async (compression) => (await run({ ...wide, devices, compression })).summary.metrics,
+      ),
     );
     // Each of 1,000 doubles shrinks by 6 bytes, for each of 2 clients.
     expect([plain.bytesUp - up.bytesUp, plain.bytesDown - up.bytesDown]).toEqual([12_000, 0]);
@@ -34,9 +36,15 @@ describe("compression", () => {
   );
 
   test("with error feedback ends near the optimum that top-k alone misses", async () => {
-    const world = { clients: 8, rounds: 3000, objective: { type: "points", dimensions: 20 }, local: { optimizer: { lr: 0.005 } } };
+    const world = {
+      clients: 8,
+      rounds: 3000,
+      objective: { type: "points", dimensions: 20 },
+      local: { optimizer: { lr: 0.005 } },
+    };
     const gap = async (errorFeedback: boolean) =>
-      (await run({ ...world, algorithm: "fedavg", compression: { up: topK, errorFeedback } })).summary.metrics.suboptimality!;
+      (await run({ ...world, algorithm: "fedavg", compression: { up: topK, errorFeedback } })).summary.metrics
+        .suboptimality!;
     expect(await gap(true)).toBeLessThan((await gap(false)) / 100);
   });
 
@@ -78,7 +86,9 @@ describe("secure aggregation", () => {
 
   test("leaves compression nothing to save", async () => {
     const masked = { ...network, secureAggregation: {} };
-    expect(column(await run({ ...masked, compression: { up: topK } }), "bytesUp")).toEqual(column(await run(masked), "bytesUp"));
+    expect(column(await run({ ...masked, compression: { up: topK } }), "bytesUp")).toEqual(
+      column(await run(masked), "bytesUp"),
+    );
   });
 });
 
@@ -104,12 +114,17 @@ describe("attacks", () => {
     expect(weightsOf(await run({ ...honest, attack: flip, algorithm }))).toEqual(near([2]));
   });
 
-  test.each(["fedavg", "gossip"])("under %s, a label flipper trains as if its file held K - 1 - y", async (algorithm) => {
-    const { train } = (blobs([12, 9, 14, 8, 10, 11]).data as { source: { train: Record<string, number[]> } }).source;
-    const y = train.y.map((label, row) => (train.client[row] === 2 ? 2 - label : label));
-    const attacked = await run({ ...network, algorithm, attack: { type: "label-flip", clients: [2] } });
-    expect(attacked.digest).toBe((await run({ ...network, algorithm }, { set: { "data.source.train.y": y } })).digest);
-  });
+  test.each(["fedavg", "gossip"])(
+    "under %s, a label flipper trains as if its file held K - 1 - y",
+    async (algorithm) => {
+      const { train } = (blobs([12, 9, 14, 8, 10, 11]).data as { source: { train: Record<string, number[]> } }).source;
+      const y = train.y.map((label, row) => (train.client[row] === 2 ? 2 - label : label));
+      const attacked = await run({ ...network, algorithm, attack: { type: "label-flip", clients: [2] } });
+      expect(attacked.digest).toBe(
+        (await run({ ...network, algorithm }, { set: { "data.source.train.y": y } })).digest,
+      );
+    },
+  );
 });
 
 const privacy = { clipNorm: 1, noiseMultiplier: 1 };

@@ -29,7 +29,10 @@ export const fedloom = (...args: string[]): Promise<Ended> => start(args).ended;
 export function write(name: string, contents: string | Uint8Array | object): string {
   const path = join(scratch, name);
   mkdirSync(dirname(path), { recursive: true });
-  writeFileSync(path, typeof contents === "string" || ArrayBuffer.isView(contents) ? (contents as string) : stringify(contents));
+  writeFileSync(
+    path,
+    typeof contents === "string" || ArrayBuffer.isView(contents) ? (contents as string) : stringify(contents),
+  );
   return path;
 }
 

@@ -3,7 +3,13 @@ import { join } from "node:path";
 import seedrandom from "seedrandom";
 
 const data = join(__dirname, "..", "conformance", "cases", "data");
-export const wine = { type: "csv", train: join(data, "wine-train.csv"), test: join(data, "wine-test.csv"), label: "cultivar", client: "site" };
+export const wine = {
+  type: "csv",
+  train: join(data, "wine-train.csv"),
+  test: join(data, "wine-test.csv"),
+  label: "cultivar",
+  client: "site",
+};
 
 export function dice(seed: string) {
   const random = seedrandom(seed);
@@ -15,19 +21,32 @@ export function dice(seed: string) {
 type Dice = ReturnType<typeof dice>;
 
 function algorithmOf({ pick, maybe }: Dice, clients: number) {
-  const aggregator = maybe(0.15, "median", "trimmed-mean", "multi-krum", { type: "centered-clipping", radius: 1 } as unknown);
-  const server = maybe(0.5, ...["adam", "yogi", "adagrad", "lars", "lamb"].map((type) => ({ type, lr: 0.01 })), { type: "sgd", momentum: 0.5 } as object);
+  const aggregator = maybe(0.15, "median", "trimmed-mean", "multi-krum", {
+    type: "centered-clipping",
+    radius: 1,
+  } as unknown);
+  const server = maybe(0.5, ...["adam", "yogi", "adagrad", "lars", "lamb"].map((type) => ({ type, lr: 0.01 })), {
+    type: "sgd",
+    momentum: 0.5,
+  } as object);
   const common = { server, aggregator, weighting: maybe(0.25, "examples", "uniform", "sqrt", "log10") };
   const synchronous = {
     ...common,
     cohort: maybe(0.7, 1, Math.ceil(clients / 2), clients),
-    selection: maybe(0.6, "poisson", "sequential", "round-robin", "by-size", "high-loss", "diverse", { type: "uniform", replacement: true } as unknown),
+    selection: maybe(0.6, "poisson", "sequential", "round-robin", "by-size", "high-loss", "diverse", {
+      type: "uniform",
+      replacement: true,
+    } as unknown),
     overSelection: maybe(0.15, 1.5),
     deadline: maybe(0.25, { seconds: 1 }, { seconds: 0.5, late: "partial" }, { seconds: 0.2, minReports: 1 } as object),
   };
   const asynchronous = {
     ...common,
-    arrivals: pick<object>({ type: "concurrency", clients: Math.ceil(clients / 2) }, { type: "constant", rate: 4 }, { type: "poisson", rate: 4 }),
+    arrivals: pick<object>(
+      { type: "concurrency", clients: Math.ceil(clients / 2) },
+      { type: "constant", rate: 4 },
+      { type: "poisson", rate: 4 },
+    ),
     selection: maybe(0.2, "sequential"),
     staleness: maybe(0.5, "polynomial", { type: "threshold", cutoff: 1, after: 0.5 } as unknown),
     maxStaleness: maybe(0.2, 1),
@@ -35,7 +54,18 @@ function algorithmOf({ pick, maybe }: Dice, clients: number) {
   };
   const redraw = pick(true, false);
   const topology = pick<unknown>(
-    ...["ring", "chain", "star", "complete", "hypercube", "torus", "binary-tree", "double-binary-tree", "tree", "exponential"],
+    ...[
+      "ring",
+      "chain",
+      "star",
+      "complete",
+      "hypercube",
+      "torus",
+      "binary-tree",
+      "double-binary-tree",
+      "tree",
+      "exponential",
+    ],
     ...["random-regular", "erdos-renyi", "small-world"].map((type) => ({ type, redraw })),
     { type: "spanning-tree", of: "ring" },
   );
@@ -50,7 +80,9 @@ function algorithmOf({ pick, maybe }: Dice, clients: number) {
   const decentralized = pick<object>(
     { type: "all-reduce", overlap, collective: pick("ring", "tree") },
     { type: "gossip", topology, overlap, aggregator },
-    ...["quasi-global-momentum", "gradient-tracking", "d2", "exact-diffusion", "choco", "relaysum-mix", "ad-psgd"].map((type) => ({ type, topology })),
+    ...["quasi-global-momentum", "gradient-tracking", "d2", "exact-diffusion", "choco", "relaysum-mix", "ad-psgd"].map(
+      (type) => ({ type, topology }),
+    ),
     { type: "push-sum", topology, overlap, exchanges: pick(1, 2) },
     { type: "relaysgd", topology, overlap, missing: maybe(0.5, "initial", "self", "count") },
     { type: "relaysum-grad", topology, overlap },
@@ -60,14 +92,27 @@ function algorithmOf({ pick, maybe }: Dice, clients: number) {
 }
 
 function problemOf({ pick, maybe }: Dice) {
-  if (maybe(0.3, true)) return { objective: { type: pick("random-quadratics", "scaled-quadratics", "points", "consensus"), noise: pick(0, 0.1) } };
+  if (maybe(0.3, true))
+    return {
+      objective: { type: pick("random-quadratics", "scaled-quadratics", "points", "consensus"), noise: pick(0, 0.1) },
+    };
   const middle = pick<unknown>("relu", "tanh", "layer-norm", "batch-norm", { type: "dropout", rate: 0.3 });
   const holdout = maybe(0.25, 0.25);
   return {
     data: {
       source: wine,
       normalize: true,
-      partition: pick<unknown>("iid", "shards", "contiguous", "round-robin", "broadcast", "power-law", "log-normal", { type: "dirichlet", alpha: 0.3 }, { type: "resample", examples: 9, alpha: 1 }),
+      partition: pick<unknown>(
+        "iid",
+        "shards",
+        "contiguous",
+        "round-robin",
+        "broadcast",
+        "power-law",
+        "log-normal",
+        { type: "dirichlet", alpha: 0.3 },
+        { type: "resample", examples: 9, alpha: 1 },
+      ),
       validation: maybe(0.2, 0.1),
       unseenClients: maybe(0.2, 2),
       holdout,
@@ -82,12 +127,19 @@ function problemOf({ pick, maybe }: Dice) {
 }
 
 function stagesOf({ pick, maybe }: Dice, hasServer: boolean) {
-  const dense: unknown[] = ["half", { type: "quantize", bits: 6, per: pick("tensor", "channel"), rounding: pick("nearest", "stochastic") }];
+  const dense: unknown[] = [
+    "half",
+    { type: "quantize", bits: 6, per: pick("tensor", "channel"), rounding: pick("nearest", "stochastic") },
+  ];
   const sparse = ["top-k", "random-k"].map((type) => ({ type, keep: 0.4 }));
   const product = { type: "product-quantize", blockSize: 1, centroids: 2, warmupRounds: pick(0, 2) };
   const serverChance = hasServer ? 0.25 : 0.02;
   return {
-    compression: maybe(0.3, { up: pick(...dense, ...dense, ...sparse, product), down: maybe(serverChance, ...dense), errorFeedback: pick(true, false) }),
+    compression: maybe(0.3, {
+      up: pick(...dense, ...dense, ...sparse, product),
+      down: maybe(serverChance, ...dense),
+      errorFeedback: pick(true, false),
+    }),
     privacy: maybe(0.25, {
       level: pick("client", "example"),
       clipNorm: 1,
@@ -115,7 +167,11 @@ export function randomExperiment(seed: number): Record<string, unknown> {
     local: {
       ...pick({ epochs: 1 }, { steps: 1 }, { steps: 3 } as object),
       batchSize: pick<unknown>(4, 16, "full"),
-      optimizer: { lr: 0.02, schedule, ...pick<object>({}, {}, { momentum: 0.5, weightDecay: 0.01 }, { type: "adam" }, { type: "adamw" }) },
+      optimizer: {
+        lr: 0.02,
+        schedule,
+        ...pick<object>({}, {}, { momentum: 0.5, weightDecay: 0.01 }, { type: "adam" }, { type: "adamw" }),
+      },
       clipNorm: maybe(0.15, 1),
       proximal: maybe(0.15, 0.1),
       lrRule: maybe(0.1, "armijo", "batch-scaled"),
@@ -125,7 +181,11 @@ export function randomExperiment(seed: number): Record<string, unknown> {
       secondsPerExample: pick<unknown>(0.05, { type: "log-normal", median: 0.05, sigma: 1 }),
       uploadMbps: maybe(0.5, 0.1),
       dropout: maybe(0.3, 0.3),
-      availability: maybe(0.3, { type: "periodic", periodSeconds: 3, onFraction: 0.6 }, { type: "random", meanOnSeconds: 3, meanOffSeconds: 1 } as object),
+      availability: maybe(0.3, { type: "periodic", periodSeconds: 3, onFraction: 0.6 }, {
+        type: "random",
+        meanOnSeconds: 3,
+        meanOffSeconds: 1,
+      } as object),
     }),
     network: maybe(0.6, {
       latencySeconds: maybe(0.5, 0.1),

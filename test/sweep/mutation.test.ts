@@ -21,8 +21,12 @@ function damaged(bytes: Buffer, seed: number): Buffer {
   // Headers and trailers hold the lengths and offsets.
   const at = Math.floor(pick(random(), random() ** 6, 1 - random() ** 6) * (bytes.length - 1));
   const [head, tail] = [bytes.subarray(0, at), bytes.subarray(at)];
-  const noise = Buffer.from(pick([Math.floor(256 * random())], [255, 255, 255, 127], [0], [34], [10], [57, 57, 57, 57]));
-  return Buffer.concat(pick([head], [head, noise, tail], [head, noise, tail.subarray(noise.length)], [head, tail.subarray(9)]));
+  const noise = Buffer.from(
+    pick([Math.floor(256 * random())], [255, 255, 255, 127], [0], [34], [10], [57, 57, 57, 57]),
+  );
+  return Buffer.concat(
+    pick([head], [head, noise, tail], [head, noise, tail.subarray(noise.length)], [head, tail.subarray(9)]),
+  );
 }
 
 async function expectResultOrReason(outcome: Promise<{ status: string }>, what: unknown): Promise<void> {
@@ -33,22 +37,33 @@ async function expectResultOrReason(outcome: Promise<{ status: string }>, what: 
   expect({ what, end }).toMatchObject({ end: expect.stringMatching(/^(completed|diverged|failed|InputError: .)/) });
 }
 
-test.each(seeds)("experiment %d with one odd value ends in a result or a reason", async (seed) => {
-  const { pick } = dice(`value ${seed}`);
-  const experiment = randomExperiment(seed);
-  const set = { [pick(...keysOf(experiment).filter((key) => !WORK.test(key)))]: pick<unknown>(...ODD) };
-  await expectResultOrReason(run(experiment, { set }), { experiment, set });
-}, 20_000);
+test.each(seeds)(
+  "experiment %d with one odd value ends in a result or a reason",
+  async (seed) => {
+    const { pick } = dice(`value ${seed}`);
+    const experiment = randomExperiment(seed);
+    const set = { [pick(...keysOf(experiment).filter((key) => !WORK.test(key)))]: pick<unknown>(...ODD) };
+    await expectResultOrReason(run(experiment, { set }), { experiment, set });
+  },
+  20_000,
+);
 
-test.each(seeds)("experiment file %d with damaged text ends in a result or a reason", async (seed) => {
-  const text = damaged(Buffer.from(stringify(randomExperiment(seed))), seed);
-  await expectResultOrReason(run(write("damaged.yaml", text), { set: { rounds: 2 } }), text.toString());
-}, 20_000);
+test.each(seeds)(
+  "experiment file %d with damaged text ends in a result or a reason",
+  async (seed) => {
+    const text = damaged(Buffer.from(stringify(randomExperiment(seed))), seed);
+    await expectResultOrReason(run(write("damaged.yaml", text), { set: { rounds: 2 } }), text.toString());
+  },
+  20_000,
+);
 
 const cases = join(root, "test", "conformance", "cases", "data");
 const fixtures = join(root, "test", "data", "fixtures");
 const training = { clients: 2, rounds: 1, model: "linear", algorithm: "fedavg", local: { steps: 1 } };
-const dataOf = (type: string, label?: string) => (train: string) => ({ ...training, data: { source: { type, train, label } } });
+const dataOf = (type: string, label?: string) => (train: string) => ({
+  ...training,
+  data: { source: { type, train, label } },
+});
 const READERS: [file: string, experiment: (path: string) => object][] = [
   [wine.train, dataOf("csv", wine.label)],
   [join(cases, "digits-test.npz"), dataOf("npz")],
@@ -57,15 +72,33 @@ const READERS: [file: string, experiment: (path: string) => object][] = [
   [join(fixtures, "plants-zstd.parquet"), dataOf("parquet", "species")],
   [join(fixtures, "grey-png.parquet"), dataOf("parquet")],
   [join(fixtures, "grey-jpeg.parquet"), dataOf("parquet")],
-  [join(cases, "wine-linear.safetensors"), (weights) => ({ ...training, data: { source: wine, partition: "iid" }, model: { type: "linear", weights } })],
-  [join(cases, "least-squares-8.json"), (path) => ({ rounds: 1, algorithm: "fedavg", objective: { type: "least-squares", path } })],
-  [join(cases, "southern-women.edges"), (path) => ({ clients: 32, rounds: 1, objective: "points", algorithm: { type: "gossip", topology: { type: "edges", path } } })],
+  [
+    join(cases, "wine-linear.safetensors"),
+    (weights) => ({ ...training, data: { source: wine, partition: "iid" }, model: { type: "linear", weights } }),
+  ],
+  [
+    join(cases, "least-squares-8.json"),
+    (path) => ({ rounds: 1, algorithm: "fedavg", objective: { type: "least-squares", path } }),
+  ],
+  [
+    join(cases, "southern-women.edges"),
+    (path) => ({
+      clients: 32,
+      rounds: 1,
+      objective: "points",
+      algorithm: { type: "gossip", topology: { type: "edges", path } },
+    }),
+  ],
 ];
 
-test.each(READERS)("damaged copies of %s end in a result or a reason", async (file, experiment) => {
-  expect((await run(experiment(file))).status).toBe("completed");
-  for (const seed of seeds.slice(0, COUNT / 5)) {
-    const path = write(`damaged${file.slice(file.lastIndexOf("."))}`, damaged(readFileSync(file), seed));
-    await expectResultOrReason(run(experiment(path)), seed);
-  }
-}, 1000 * COUNT);
+test.each(READERS)(
+  "damaged copies of %s end in a result or a reason",
+  async (file, experiment) => {
+    expect((await run(experiment(file))).status).toBe("completed");
+    for (const seed of seeds.slice(0, COUNT / 5)) {
+      const path = write(`damaged${file.slice(file.lastIndexOf("."))}`, damaged(readFileSync(file), seed));
+      await expectResultOrReason(run(experiment(path)), seed);
+    }
+  },
+  1000 * COUNT,
+);

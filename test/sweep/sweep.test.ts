@@ -24,9 +24,18 @@ test.each(Array.from({ length: COUNT }, (_, i) => FIRST + i))(
     }
     const { pick } = dice(`execution ${seed}`);
     const before = pick(0, 2);
-    await run(experiment, { out: join(scratch, parts), workers: before, stopAt: pick(1, 2, 3, 4), stateMemoryMb: pick(0, 1) });
+    await run(experiment, {
+      out: join(scratch, parts),
+      workers: before,
+      stopAt: pick(1, 2, 3, 4),
+      stateMemoryMb: pick(0, 1),
+    });
     await resume(join(scratch, parts), { workers: 2 - before, kernels: pick("auto", "portable") });
-    const outputs = (out: string) => [read(out, "metrics.jsonl"), read(out, "clients.csv"), JSON.parse(read(out, "summary.json")).status];
+    const outputs = (out: string) => [
+      read(out, "metrics.jsonl"),
+      read(out, "clients.csv"),
+      JSON.parse(read(out, "summary.json")).status,
+    ];
     expect({ experiment, outputs: outputs(parts) }).toEqual({ experiment, outputs: outputs(whole) });
     ran++;
   },

@@ -55,7 +55,9 @@ function add({ key, files, entries }: Plugins, exported: unknown[]): void {
   const byChoice = new Map<string, Added[]>();
   exported.forEach((exports, i) => {
     const { path } = files[entries[i]];
-    const found = new Set([exports, ...Object.values(Object(exports) as Record<string, unknown>)].flat().filter(isDefinition));
+    const found = new Set(
+      [exports, ...Object.values(Object(exports) as Record<string, unknown>)].flat().filter(isDefinition),
+    );
     if (found.size === 0)
       throw new InputError(`${path}: it exports no definition. Write: export default defineFederated({ … }).`);
     for (const definition of found) {
