@@ -125,6 +125,28 @@ test("under message loss, gossip agrees on a wrong value, and meanDrift says by 
   expect(meanOf(nodes[199].filter(Boolean).map(({ model }) => model[0]))).toBeCloseTo(3, 9);
 });
 
+describe("on uneven quadratics,", () => {
+  const endOf = async (algorithm: string, faults: Mapping) => {
+    const local = { optimizer: { type: "sgd", lr: 0.2 } };
+    const world = { clients: 5, rounds: 600, objective: "random-quadratics", local, evaluate: { every: 600 } };
+    return (await simulate({ ...world, algorithm, network: faults })).summary;
+  };
+
+  test.each(["d2", "exact-diffusion", "gradient-tracking"])(
+    "%s finds the optimum despite sit-outs, and agrees on a wrong value under loss",
+    async (algorithm) => {
+      expect((await endOf(algorithm, { sitOut: 0.05 })).metrics.squaredDistance).toBeLessThan(1e-15);
+      const { consensus, suboptimality } = (await endOf(algorithm, { messageLoss: 0.05 })).metrics;
+      expect(consensus).toBeLessThan(1e-15);
+      expect(suboptimality).toBeGreaterThan(1e-4);
+    },
+  );
+
+  test("loss makes push-sum diverge, as its warning says", async () => {
+    expect((await endOf("push-sum", { messageLoss: 0.1 })).status).toBe("diverged");
+  });
+});
+
 test.each(["gossip", "relaysgd", "push-sum", "all-reduce", "moshpit", "ad-psgd"])(
   "%s leaves its models alone when every turn fails",
   async (algorithm) => {

@@ -28,6 +28,7 @@ describe("clients that jump to 2 and 10, in 2 and 5 seconds,", () => {
     expect(weightsOf(result)).toEqual(near([model]));
     expect(column(result, "simulatedSeconds")).toEqual([2, 4, 5]);
     expect(column(result, "maxStaleness")).toEqual([0, 0, 2]);
+    expect(column(result, "meanStaleness")).toEqual([0, 0, 2 / 3]);
     expect(column(result, "concurrency")).toEqual([2, 2, 2]);
   });
 
@@ -78,7 +79,7 @@ describe("arrivals", () => {
     const gaps = result.log.slice(1).map(({ start }, i) => start - result.log[i].start);
     expect([4 * meanOf(gaps), meanOf(gaps.map((gap) => Number(gap > 1 / 4)))]).toEqual(near([1, Math.exp(-1)], 1));
     for (const name of ["concurrency", "meanStaleness"] as const)
-      expect(Math.abs(meanOf(column(result, name)) - 20.5)).toBeLessThan(2);
+      expect(Math.abs(result.summary.metrics[name]! - 20.5)).toBeLessThan(2);
   });
 
   test("at a fixed concurrency never start a client in flight", async () => {
@@ -108,7 +109,7 @@ describe("at one instant, however its decimals round,", () => {
   ])("a report comes before a start (rate %d, %d seconds a turn)", async (rate, secondsPerExample) => {
     const algorithm = { type: "fedasync", arrivals: { type: "constant", rate } };
     const result = await simulate({ ...pulls(range(3)), algorithm, devices: { secondsPerExample }, rounds: 200 });
-    expect(column(result, "maxStaleness")).toEqual([0, 1, ...Array(198).fill(2)]);
+    expect(result.summary.metrics).toMatchObject({ maxStaleness: 2, meanStaleness: (0 + 1 + 198 * 2) / 200 });
     expect(column(result, "simulatedSeconds")).toEqual(near(range(200).map((k) => (k + 4) / rate)));
   });
 

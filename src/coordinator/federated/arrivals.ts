@@ -32,13 +32,16 @@ export interface ArrivalState {
   free: number;
   /** How many turns that are not yet committed started from each round's model. */
   users: Map<number, number>;
+  /** Over all steps so far. One step alone can hold a single report, and most steps are never evaluated. */
+  sums: { reports: number; staleness: number; stalest: number; inFlight: number };
 }
 
 export function arrivalState(world: World): ArrivalState {
   const [busy, taken, users] = [0, 1, 2].map(() => new Map<number, number>());
   const clock = { now: 0, round: 1, arrivals: 0, nextArrival: 0, blockedUntil: 0 };
   const clients = { cursor: 0, inFlight: 0, busy, taken, starters: new Set<number>(), free: world.clients };
-  return { timeline: timelineState(world), ...clock, ...clients, users };
+  const sums = { reports: 0, staleness: 0, stalest: 0, inFlight: 0 };
+  return { timeline: timelineState(world), ...clock, ...clients, users, sums };
 }
 
 export function tally(counts: Map<number, number>, key: number, change: number): void {
@@ -132,20 +135,24 @@ export function createPlanner(world: World, trigger: Trigger, state: ArrivalStat
 
   function close(reports: Turn[], wasted: Turn[]): RoundPlan {
     const staleness = reports.map(({ round }) => state.round - round);
+    const { sums } = state;
+    sums.reports += reports.length;
+    for (const age of staleness) [sums.staleness, sums.stalest] = [sums.staleness + age, Math.max(sums.stalest, age)];
+    // The client whose report closed the round was in flight until this moment.
+    sums.inFlight += state.inFlight + Number(reports.length === trigger.reports);
     state.blockedUntil = 0;
     state.starters.clear();
+    const round = state.round++;
     return {
-      round: state.round++,
+      round,
       reports,
       wasted,
       discounts: staleness.map((age) => stalenessFactor(options.staleness, age)),
       totals: timeline.totalsAt(state.now),
       measures: {
         participants: reports.length + wasted.length,
-        meanStaleness: reports.length > 0 ? staleness.reduce((a, b) => a + b) / reports.length : undefined,
-        maxStaleness: reports.length > 0 ? staleness.reduce((a, b) => Math.max(a, b)) : undefined,
-        // The client whose report closed the round was in flight until this moment.
-        concurrency: state.inFlight + Number(reports.length === trigger.reports),
+        ...(sums.reports > 0 && { meanStaleness: sums.staleness / sums.reports, maxStaleness: sums.stalest }),
+        concurrency: sums.inFlight / round,
       },
     };
   }
