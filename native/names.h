@@ -10,7 +10,7 @@
   X(maxPool) X(maxPoolBackward) X(meanPool) X(meanPoolBackward)                                              \
   X(moments) X(normalize) X(normalizeBackward)                                                               \
   X(embed) X(embedBackward) X(lstmCell) X(lstmCellBackward) X(softmaxLoss)                                   \
-  X(combine) X(combineAll) X(addDifferences) X(copy) X(mean) X(dot) X(squaredDistance) X(allFinite)          \
+  X(combine) X(sumAll) X(addDifferences) X(copy) X(mean) X(dot) X(squaredDistance) X(allFinite)          \
   X(interleave) X(deinterleave) X(trackSquares) X(divideByRoot)                                              \
   X(gather) X(standardize) X(randomMask)                                                                     \
   X(peak) EACH_STAGE_KERNEL(X)

@@ -43,10 +43,10 @@ INLINE void combine_tile(int vectors, size_t n, size_t i, const Buffer *buffers,
   vec totals[TILE];
   fetch_tile(vectors, buffers, 1 + terms, i);
   const float *first = (const float *)buffers[1].data + i;
-  UNROLLED for (int v = 0; v < vectors; v++) totals[v] = weights[0] * load(first + v * LANES, n);
+  UNROLLED for (int v = 0; v < vectors; v++) totals[v] = (weights ? weights[0] : 1) * load(first + v * LANES, n);
   for (size_t k = 1; k < terms; k++) {
     const float *term = (const float *)buffers[1 + k].data + i;
-    UNROLLED for (int v = 0; v < vectors; v++) totals[v] += weights[k] * load(term + v * LANES, n);
+    UNROLLED for (int v = 0; v < vectors; v++) totals[v] += (weights ? weights[k] : 1) * load(term + v * LANES, n);
   }
   float *out = (float *)buffers[0].data + i;
   UNROLLED for (int v = 0; v < vectors; v++) store(out + v * LANES, totals[v], n);
@@ -61,23 +61,19 @@ static void combine(Call *call) {
   EACH_TILE(length, combine_tile, buffers, terms, weights);
 }
 
-INLINE void combine_tiles(int vectors, size_t n, size_t i, const Buffer *buffers, size_t sums, const int32_t *terms,
-                          const float *weights) {
-  for (size_t s = 0; s < sums; buffers += 1 + terms[s], weights += terms[s], s++) {
-    combine_tile(vectors, n, i, buffers, terms[s], weights);
-  }
+INLINE void sum_tiles(int vectors, size_t n, size_t i, const Buffer *buffers, size_t sums, const int32_t *terms) {
+  for (size_t s = 0; s < sums; buffers += 1 + terms[s], s++) combine_tile(vectors, n, i, buffers, terms[s], NULL);
 }
 
 // Buffers: those of `combine`, for each sum in turn.
-static void combineAll(Call *call) {
+static void sumAll(Call *call) {
   size_t length = common_length(call, 2), sums = next_count(call), total = 0;
   const int32_t *terms = call->code + call->position;
   for (size_t s = 0; s < sums && !call->refused; s++) total += next_count(call);
   require(call, sums + total == call->buffer_count);
-  const float *weights = next_weights(call, total);
   if (call->refused) return;
   const Buffer *buffers = call->buffers;
-  EACH_TILE(length, combine_tiles, buffers, sums, terms, weights);
+  EACH_TILE(length, sum_tiles, buffers, sums, terms);
 }
 
 INLINE void differences_tile(int vectors, size_t n, size_t i, const Buffer *buffers, size_t terms, const float *weights,

@@ -7,7 +7,7 @@ import { bytesOf, type ArrayType, type NumberArray } from "./memory";
 const arrayTypes = { Uint8Array, Int32Array, Float32Array, Float64Array };
 export type ArrayName = keyof typeof arrayTypes;
 
-export const arrayType = (name: ArrayName): ArrayType<NumberArray> => arrayTypes[name] as ArrayType<NumberArray>;
+export const arrayType = (name: ArrayName): ArrayType<NumberArray> => arrayTypes[name];
 
 const packr = new Packr({ useRecords: false, mapsAsObjects: true });
 

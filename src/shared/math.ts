@@ -24,11 +24,14 @@ export function exp(x: number): number {
   return series * powerOfTwo(k >> 1) * powerOfTwo(k - (k >> 1));
 }
 
+/** 1/23, 1/21, …, 1/3 */
+const ODD_RECIPROCALS = Float64Array.from({ length: 11 }, (_, i) => 1 / (23 - 2 * i));
+
 export function log(x: number): number {
   if (!(x > 0)) return x === 0 ? -Infinity : NaN;
   if (x === Infinity) return x;
   const shift = x < 1e-300 ? 64 : 0;
-  bits.setFloat64(0, x * powerOfTwo(shift));
+  bits.setFloat64(0, shift === 0 ? x : x * 2 ** 64);
   const high = bits.getUint32(0);
   let exponent = (high >>> 20) - 1023 - shift;
   bits.setUint32(0, (high & 0xfffff) | 0x3ff00000);
@@ -40,7 +43,7 @@ export function log(x: number): number {
   // log m = 2 atanh s
   const s = (mantissa - 1) / (mantissa + 1);
   let series = 0;
-  for (let n = 23; n >= 3; n -= 2) series = (series + 1 / n) * s * s;
+  for (let n = 0; n < ODD_RECIPROCALS.length; n++) series = (series + ODD_RECIPROCALS[n]) * s * s;
   return exponent * LN2_HIGH + (2 * s + (2 * s * series + exponent * LN2_LOW));
 }
 

@@ -32,15 +32,38 @@ export function createTable(dtype: Dtype, rows: number, width: number): Table {
 
 export type Rows = (row: number) => Vector;
 
+/** Views made together lie together in the heap, where a sweep over the rows finds them sooner. */
+const VIEWS_AT_ONCE = 512;
+
 /** Gives the table's rows, and remembers each view: making one costs more than adding two short vectors. */
 export function openTable({ rows, width, stride, rowsPerSlab, slabs }: Table): Rows {
+  if (width === 0) {
+    const empty = slabs.at(0) as Vector;
+    return () => empty;
+  }
   const views = new Array<Vector | undefined>(rows).fill(undefined);
-  return (row) => {
-    const known = views[row];
-    if (known !== undefined) return known;
-    const offset = (row % rowsPerSlab) * stride;
-    return (views[row] = slabs[Math.floor(row / rowsPerSlab)].subarray(offset, offset + width));
-  };
+  function open(wanted: number): Vector {
+    const first = wanted - (wanted % VIEWS_AT_ONCE);
+    for (let row = first; row < Math.min(first + VIEWS_AT_ONCE, rows); row++) {
+      const slab = slabs[Math.floor(row / rowsPerSlab)];
+      const offset = (row % rowsPerSlab) * stride;
+      views[row] = slab.subarray(offset, offset + width);
+    }
+    return views[wanted] as Vector;
+  }
+  return (row) => views[row] ?? open(row);
+}
+
+/** One value of a table, for which a view of its row would cost more than the value. */
+export function valueAt({ stride, rowsPerSlab, slabs }: Table, row: number, column: number): number {
+  if (row < rowsPerSlab) return slabs[0][row * stride + column];
+  return slabs[Math.floor(row / rowsPerSlab)][(row % rowsPerSlab) * stride + column];
+}
+
+export function setRow({ width, stride, rowsPerSlab, slabs }: Table, row: number, values: Float64Array): void {
+  const slab = row < rowsPerSlab ? slabs[0] : slabs[Math.floor(row / rowsPerSlab)];
+  const offset = (row < rowsPerSlab ? row : row % rowsPerSlab) * stride;
+  for (let i = 0; i < width; i++) slab[offset + i] = values[i];
 }
 
 export function createVector(dtype: Dtype, length: number): Vector {

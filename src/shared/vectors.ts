@@ -5,6 +5,7 @@
  */
 import { invariant } from "./errors";
 import { nativePass } from "./kernels/pass";
+import { shortAllFinite, shortCombine, shortCopy, shortDifferences, shortScaledSum, shortSumsOfOthers } from "./unrolled";
 
 export type Vector = Float32Array | Float64Array;
 
@@ -33,15 +34,15 @@ function check(model: Vector, other: Vector, length = model.length): void {
   );
 }
 
-function checkTerms(out: Vector, weights: readonly number[], vectors: readonly Vector[]): void {
-  invariant(weights.length === vectors.length, "one weight for each vector");
-  for (let k = 0; k < vectors.length; k++) check(out, vectors[k]);
-}
-
 /** out = w₀v₀ + w₁v₁ + …, in one pass. Needs at least one term. */
 export function combine(out: Vector, weights: readonly number[], vectors: readonly Vector[]): void {
-  checkTerms(out, weights, vectors);
+  invariant(weights.length === vectors.length, "one weight for each vector");
   invariant(vectors.length > 0, "at least one vector");
+  (shortCombine(out, vectors.length) ?? combineAny)(out, weights, vectors);
+}
+
+function combineAny(out: Vector, weights: readonly number[], vectors: readonly Vector[]): void {
+  for (const vector of vectors) check(out, vector);
   if (isLong(out) && native("combine", [out, ...vectors], [], weights) !== undefined) return;
   const single = isSingle(out);
   for (let i = 0; i < out.length; i++) {
@@ -53,39 +54,52 @@ export function combine(out: Vector, weights: readonly number[], vectors: readon
   }
 }
 
-export interface Combination {
-  out: Vector;
-  weights: readonly number[];
-  vectors: readonly Vector[];
-}
-
-/** The same as `combine` on each in turn, but a vector that several of them use comes from memory once. */
-export function combineAll(list: readonly Combination[]): void {
-  if (list.length > 1 && isLong(list[0].out)) {
-    const [all, counts, factors]: [Vector[], number[], number[]] = [[], [list.length], []];
-    for (const { out, weights, vectors } of list) {
-      check(list[0].out, out);
-      checkTerms(out, weights, vectors);
-      counts.push(vectors.length);
-      all.push(out);
-      for (const vector of vectors) all.push(vector);
-      for (const weight of weights) factors.push(weight);
-    }
-    if (native("combineAll", all, counts, factors) !== undefined) return;
-  }
-  for (const { out, weights, vectors } of list) combine(out, weights, vectors);
+/** `combine` with one weight for all. */
+export function scaledSum(out: Vector, weight: number, vectors: readonly Vector[]): void {
+  const pass = vectors.length > 0 ? shortScaledSum(out, vectors.length) : undefined;
+  if (pass) pass(out, weight, vectors);
+  else combine(out, new Array<number>(vectors.length).fill(weight), vectors);
 }
 
 /** out = v₀ + v₁ + … */
 export function sum(out: Vector, ...vectors: Vector[]): void {
-  combine(
-    out,
-    vectors.map(() => 1),
-    vectors,
-  );
+  scaledSum(out, 1, vectors);
+}
+
+/**
+ * Each of `outs` becomes `own` plus all `terms` but the one at its own index; absent terms are skipped. `kept` becomes
+ * `own`. Every input comes from memory once, and none may be an output.
+ */
+export function sumOthers(
+  outs: readonly Vector[],
+  own: Vector,
+  terms: readonly (Vector | undefined)[],
+  kept?: Vector,
+): void {
+  invariant(outs.length === terms.length, "one term for each sum");
+  let pass = shortSumsOfOthers(own, terms.length);
+  for (let k = 0; k < terms.length; k++) if (terms[k] === undefined) pass = undefined;
+  if (pass === undefined) return sumAnyOthers(outs, own, terms, kept);
+  pass(own, terms as Vector[], outs);
+  if (kept) copy(kept, own);
+}
+
+function sumAnyOthers(outs: readonly Vector[], own: Vector, terms: readonly (Vector | undefined)[], kept?: Vector): void {
+  const sums = outs.map((out, k) => [out, own, ...terms.filter((term, l): term is Vector => term !== undefined && l !== k)]);
+  if (kept) sums.push([kept, own]);
+  if (sums.length > 0 && isLong(own)) {
+    const all = sums.flat();
+    for (const vector of all) check(own, vector);
+    if (native("sumAll", all, [sums.length, ...sums.map(({ length }) => length - 1)]) !== undefined) return;
+  }
+  for (const vectors of sums) scaledSum(vectors[0], 1, vectors.slice(1));
 }
 
 export function copy(out: Vector, source: Vector): void {
+  (shortCopy(out, 0) ?? copyAny)(out, source);
+}
+
+function copyAny(out: Vector, source: Vector): void {
   check(out, source);
   if (out.length < SHORTEST_NATIVE) for (let i = 0; i < out.length; i++) out[i] = source[i];
   else if (!isSingle(out) || native("copy", [out, source]) === undefined) out.set(source);
@@ -99,7 +113,20 @@ export function addDifferences(
   weights: readonly number[],
   vectors: readonly Vector[],
 ): void {
-  checkTerms(out, weights, vectors);
+  invariant(weights.length === vectors.length, "one weight for each vector");
+  const pass = base && shortDifferences(out, vectors.length);
+  if (base && pass) pass(out, base, origin, weights, vectors);
+  else addAnyDifferences(out, base, origin, weights, vectors);
+}
+
+function addAnyDifferences(
+  out: Vector,
+  base: Vector | undefined,
+  origin: Vector,
+  weights: readonly number[],
+  vectors: readonly Vector[],
+): void {
+  for (const vector of vectors) check(out, vector);
   check(out, base ?? out);
   check(out, origin);
   if (isLong(out)) {
@@ -159,6 +186,10 @@ export function squaredDistance(a: Vector, b: Vector): number {
 }
 
 export function allFinite(vector: Vector): boolean {
+  return (shortAllFinite(vector, 0) ?? allFiniteAny)(vector);
+}
+
+function allFiniteAny(vector: Vector): boolean {
   const result = isLong(vector) ? native("allFinite", [vector]) : undefined;
   if (result !== undefined) return result === 1;
   for (let i = 0; i < vector.length; i++) if (!isFinite(vector[i])) return false;

@@ -20,12 +20,15 @@ export function createBatcher({ problem, settings: { seed } }: World): (work: Wo
   // A node takes a few steps a round, and would otherwise shuffle all its rows for each.
   const current = new Map<number, { pass: number; order: Int32Array }>();
 
-  return ({ client, turn, steps, continues }, local) => {
-    const batches: Batch[] = [];
-    if (problem.type === "objective") {
-      for (let step = 0; step < steps; step++) batches.push({ rows: NO_ROWS, client, turn, step });
+  if (problem.type === "objective") {
+    return ({ client, turn, steps }) => {
+      const batches = new Array<Batch>(steps);
+      for (let step = 0; step < steps; step++) batches[step] = { rows: NO_ROWS, client, turn, step };
       return batches;
-    }
+    };
+  }
+  return ({ client, turn, steps, continues }, local) => {
+    const batches = new Array<Batch>(steps);
     const rows = rowsOf(problem.partition, client);
     const [size, perPass] = [batchRows(local, rows.length), batchesPerPass(local, rows.length)];
     const resumes = continues && local.steps !== undefined;
@@ -42,12 +45,8 @@ export function createBatcher({ problem, settings: { seed } }: World): (work: Wo
     for (let step = 0, place = resumes ? (turn - 1) * steps : 0; step < steps; step++, place++) {
       const index = place % perPass;
       if (step === 0 || index === 0) order = orderOf(Math.floor(place / perPass));
-      batches.push({
-        rows: perPass === 1 ? order : order.subarray(index * size, (index + 1) * size),
-        client,
-        turn,
-        step,
-      });
+      const own = perPass === 1 ? order : order.subarray(index * size, (index + 1) * size);
+      batches[step] = { rows: own, client, turn, step };
     }
     return batches;
   };

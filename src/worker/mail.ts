@@ -11,12 +11,13 @@ import { graphsAt, type Topology } from "../network/topologies";
 import { InputError } from "../shared/errors";
 import type { Exchange } from "../shared/protocol";
 import { stream } from "../shared/random";
-import { openTable, type Rows } from "../shared/slabs";
+import { openTable, setRow, valueAt, type Rows, type Table } from "../shared/slabs";
 import { addDifferences, sum, type Vector } from "../shared/vectors";
 
 /** One strand's mailboxes, as a thread has opened them. */
 export interface Post {
   world: World;
+  faulty: boolean;
   topology: Topology;
   presence: Int32Array[];
   strand: number;
@@ -26,7 +27,9 @@ export interface Post {
   perNeighbor: boolean;
   edgeStates: number;
   mail: Rows[];
-  mailScalars: Rows[];
+  mailScalars: Table[];
+  /** Where a node writes the scalars of its messages, until they are sealed. */
+  drafts: Float64Array[];
   edgeState: Rows;
   compression?: { codec: Codec; from: number; feedback: boolean; residuals?: Rows };
 }
@@ -42,6 +45,7 @@ export function openPost(
   const compressed = strandCodec(world, strand);
   return {
     world,
+    faulty: world.faulty,
     topology: world.topology as Topology,
     presence: memory.presence,
     strand,
@@ -51,7 +55,8 @@ export function openPost(
     perNeighbor: method.message?.perNeighbor ?? false,
     edgeStates: method.edgeState ?? 0,
     mail: tables.mail.map(openTable),
-    mailScalars: tables.mailScalars.map(openTable),
+    mailScalars: tables.mailScalars,
+    drafts: [],
     edgeState: openTable(tables.edgeState),
     compression: compressed && {
       ...compressed,
@@ -71,7 +76,7 @@ class Edges {
   protected readonly adjacency: Adjacency;
   protected readonly presence: Int32Array;
   protected readonly mail: Rows;
-  protected readonly mailScalars: Rows;
+  protected readonly mailScalars: Table;
 
   constructor(
     protected readonly post: Post,
@@ -122,9 +127,9 @@ export class NodeInbox extends Edges implements Inbox {
 
   arrived(k: number): boolean {
     const { round, index } = this.exchange;
-    const { faulty, faults } = this.post.world;
     if (round === 0) return false;
-    if (!faulty) return true;
+    if (!this.post.faulty) return true;
+    const { faults } = this.post.world;
     // An edge of both trees of a double tree carries two messages, each with its own fate.
     return this.reachable(k) && !isLost(faults, round, index, this.neighbor(k), this.node, this.post.strand);
   }
@@ -138,7 +143,7 @@ export class NodeInbox extends Edges implements Inbox {
   }
 
   scalar(k: number, index = 0): number {
-    return this.mailScalars(this.senderRow(k))[index];
+    return valueAt(this.mailScalars, this.senderRow(k), index);
   }
 
   sent(slot = 0): Vector {
@@ -152,8 +157,9 @@ export class NodeInbox extends Edges implements Inbox {
   mix(out: Vector, slot = 0): void {
     this.addDisagreement(out, this.sent(slot), slot);
     // A node knows its own vector exactly. Keeping what compression took from it also keeps the nodes' mean.
-    const { residuals, feedback } = this.post.compression ?? {};
-    if (residuals && !feedback) sum(out, out, residuals(this.ownRow() * this.post.vectors + slot));
+    const { compression, vectors } = this.post;
+    if (compression?.residuals && !compression.feedback)
+      sum(out, out, compression.residuals(this.ownRow() * vectors + slot));
   }
 
   addDisagreementTo(out: Vector, slot = 0): void {
@@ -161,12 +167,18 @@ export class NodeInbox extends Edges implements Inbox {
   }
 
   private addDisagreement(out: Vector, base: Vector, slot: number): void {
-    const weights: number[] = [];
-    const vectors: Vector[] = [];
+    // Made at their full length, since growing an array costs more than mixing short vectors.
+    let weights = new Array<number>(this.degree);
+    let vectors = new Array<Vector>(this.degree);
+    let count = 0;
     for (let k = 0; k < this.degree; k++) {
       if (!this.arrived(k)) continue;
-      weights.push(this.weight(k));
-      vectors.push(this.vector(k, slot));
+      weights[count] = this.weight(k);
+      vectors[count++] = this.vector(k, slot);
+    }
+    if (count < this.degree) {
+      weights = weights.slice(0, count);
+      vectors = vectors.slice(0, count);
     }
     addDifferences(out, base, this.sent(slot), weights, vectors);
   }
@@ -174,6 +186,8 @@ export class NodeInbox extends Edges implements Inbox {
 
 export class NodeOutbox extends Edges implements Outbox {
   private readonly before: NodeInbox;
+  /** How many of the drafts belong to this node. */
+  private drafted = 0;
 
   constructor(post: Post, exchange: Exchange) {
     super(post, exchange, "out");
@@ -188,13 +202,19 @@ export class NodeOutbox extends Edges implements Outbox {
     return this.before.moveTo(this.node);
   }
 
-  /** Compresses what the node has just written. */
+  /** Posts the scalars that the node has just written, and compresses its vectors. */
   seal(): void {
-    const { compression, perNeighbor, vectors, world, strand } = this.post;
-    if (compression === undefined) return;
+    const { compression, perNeighbor, drafts } = this.post;
+    const first = perNeighbor ? this.first : this.node;
+    for (let k = 0; k < this.drafted; k++) setRow(this.mailScalars, first + k, drafts[k]);
+    this.drafted = 0;
+    if (compression !== undefined) this.compress(compression, first, perNeighbor ? this.degree : 1);
+  }
+
+  private compress(compression: NonNullable<Post["compression"]>, first: number, count: number): void {
+    const { vectors, world, strand } = this.post;
     const { codec, from, feedback, residuals } = compression;
     const { round, index } = this.exchange;
-    const [first, count] = perNeighbor ? [this.first, this.degree] : [this.node, 1];
     for (let row = first * vectors; row < (first + count) * vectors; row++) {
       const random = stream(world.settings.seed, "compression", row, round, index, strand);
       compress(codec, this.mail(row).subarray(from), { round, random }, residuals?.(row).subarray(from), feedback);
@@ -212,7 +232,7 @@ export class NodeOutbox extends Edges implements Outbox {
   }
 
   scalarsToAll(): Float64Array {
-    return this.mailScalars(this.ownRow()) as Float64Array;
+    return this.draft(this.ownRow(), 0);
   }
 
   to(k: number, slot = 0): Vector {
@@ -220,6 +240,18 @@ export class NodeOutbox extends Edges implements Outbox {
   }
 
   scalarsTo(k: number): Float64Array {
-    return this.mailScalars(this.edgeRow(k)) as Float64Array;
+    return this.draft(this.edgeRow(k) - k, k);
+  }
+
+  /** A draft starts as the row that it will replace, so that nothing depends on which node this thread saw before. */
+  private draft(first: number, k: number): Float64Array {
+    const { drafts } = this.post;
+    const table = this.mailScalars;
+    for (; this.drafted <= k; this.drafted++) {
+      if (drafts.length === this.drafted) drafts.push(new Float64Array(table.width));
+      const draft = drafts[this.drafted];
+      for (let i = 0; i < draft.length; i++) draft[i] = valueAt(table, first + this.drafted, i);
+    }
+    return drafts[k];
   }
 }

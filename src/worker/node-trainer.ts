@@ -1,5 +1,5 @@
 /** A node's local turn, and the stages that act on its step. */
-import { stepsInTurn } from "../algorithms/local";
+import { stepsInTurn, type Local } from "../algorithms/local";
 import { clip } from "../algorithms/stages/clip";
 import { receiveStages } from "../algorithms/stages/define";
 import { parameterCount, parameterSpans } from "../experiment/messages";
@@ -36,10 +36,12 @@ export function createNodeTrainer(world: World, trainer: Trainer): NodeTrainer {
     combine(parameters(end), [1, -1], [parameters(start), delta]);
   }
 
+  const stepsOf = (client: number, local: Local): number => local.steps ?? stepsInTurn(local, clientSize(world, client));
+
   return (own) => {
     const { node: client, turn, round, start, end, optimizerSlots, optimizerSteps } = own;
     const local = trainer.localOf(client);
-    const steps = stepsInTurn(local, clientSize(world, client));
+    const steps = stepsOf(client, local);
     const work = { client, turn, steps, continues: true, round, start, end, optimizerSlots, optimizerSteps };
     const { loss } = trainer.train(work, local);
     if (alter !== undefined || privacy !== undefined) applyStages(own);

@@ -40,8 +40,10 @@ export function hostNodes(
     method.kind === "groups"
       ? []
       : views.map((_, strand) => openPost(world, method, memory, strand, byOptions(method.exchanges, options, 1)));
-  // Plain SGD keeps no state, and 100,000 empty views would cost more than the models.
-  const keepsState = memory.optimizerSlots.width > 0;
+  // An optimizer without slots never reads its count, and a view of each node's would cost more than a short model.
+  const idleCount = memory.optimizerSlots.width === 0 ? new Float64Array(1) : undefined;
+
+  const isWhole = views.length === 1 && sharedEnd === size;
 
   /** Shows the node to the method, strand by strand. */
   function visit(
@@ -52,6 +54,7 @@ export function hostNodes(
     call: (view: NodeView, strand: number) => void,
   ): void {
     const model = models(node);
+    if (isWhole) return call(views[0].moveTo(node, at, phase, model, trained ?? model), 0);
     const own = modelParts.split(model);
     const after = trained === undefined ? own : trainedParts.split(trained);
     for (let s = 0; s < views.length; s++) call(views[s].moveTo(node, at, phase, own[s], after[s]), s);
@@ -59,16 +62,15 @@ export function hostNodes(
   }
 
   function train(node: number, round: number, trainer: NodeTrainer): Divergence | undefined {
-    const [optimizerSlots, optimizerSteps] = [slots(keepsState ? node : 0), counts(node) as Float64Array];
     const loss = trainer({
       node,
       turn: round,
       round,
-      stageState: stageStates(memory.stageState.width > 0 ? node : 0),
+      stageState: stageStates(node),
       start: models(node),
       end,
-      optimizerSlots,
-      optimizerSteps,
+      optimizerSlots: slots(node),
+      optimizerSteps: idleCount ?? (counts(node) as Float64Array),
     });
     memory.losses[node] = loss;
     return divergenceOf(node, loss, end);

@@ -94,22 +94,30 @@ export function createTrainer(world: World, honest: Engine, flipped?: Engine): T
     });
   }
 
+  // Most turns have the settings and the round of the one before.
+  let known: { local: Local; round: number; lr: number; scaledTo: number; isPlain: boolean } | undefined;
+  function learn(local: Local, round: number): NonNullable<typeof known> {
+    const isScaled = local.lrRule.type === "batch-scaled" && world.problem.type === "data";
+    const scaledTo = isScaled && local.batchSize !== "full" ? local.batchSize : 0;
+    return (known = { local, round, lr: rateOf(local.optimizer, round), scaledTo, isPlain: isPlainSgd(local) });
+  }
+
   return {
     localOf: localLookup(world.settings.local, world.settings.seed),
     train(turn, local) {
       engine = flipped && flips(turn.client) ? flipped : honest;
       const batches = batchesOf(turn, local);
-      const lr = rateOf(local.optimizer, turn.round);
-      const scaledTo = local.lrRule.type === "batch-scaled" && world.problem.type === "data" ? local.batchSize : "full";
-      const rates = batches.map(({ rows }) => (scaledTo === "full" ? lr : (lr * rows.length) / scaledTo));
+      const { lr, scaledTo, isPlain } =
+        known?.local === local && known.round === turn.round ? known : learn(local, turn.round);
+      const rates = new Array<number>(batches.length);
+      for (let i = 0; i < batches.length; i++) rates[i] = scaledTo ? (lr * batches[i].rows.length) / scaledTo : lr;
       const losses =
-        engine.sgd !== undefined &&
-        turn.correction === undefined &&
-        (!privateGradient || turn.staysLocal) &&
-        isPlainSgd(local)
+        engine.sgd !== undefined && isPlain && turn.correction === undefined && (!privateGradient || turn.staysLocal)
           ? engine.sgd(turn.start, turn.end, batches, rates)
           : descend(turn, local, batches, rates);
-      let [loss, rows, rateSum] = [0, 0, 0];
+      let loss = 0;
+      let rows = 0;
+      let rateSum = 0;
       for (let i = 0; i < batches.length; i++) {
         loss += losses[i] * batches[i].rows.length;
         rows += batches[i].rows.length;

@@ -176,18 +176,13 @@ const passes: Record<string, (d: Draw) => Case["run"]> = {
     const [weights, out] = [sameLength(d, d.size(20)), d.int(0, 1)];
     return (b) => vectors.combine(b.at(-out)!, weights, b);
   },
-  combineAll(d) {
-    const pool = sameLength(d, d.size(6));
-    const pick = () => d.int(0, pool.length - 1);
-    const sums = Array.from({ length: d.int(2, 5) }, () => Array.from({ length: d.int(2, 6) }, pick));
-    return (b) =>
-      vectors.combineAll(
-        sums.map(([out, ...terms]) => ({
-          out: b[out],
-          weights: terms.map((k) => pool[k]),
-          vectors: terms.map((k) => b[k]),
-        })),
-      );
+  sumAll(d) {
+    const [degree, keeps] = [d.int(1, 6), d.int(0, 1)];
+    const arrived = sameLength(d, 2 * degree + 2).map(() => d.int(0, 3) > 0);
+    return ([own, kept, ...rest]) => {
+      const terms = rest.slice(degree).map((term, k) => (arrived[k] ? term : undefined));
+      vectors.sumOthers(rest.slice(0, degree), own, terms, keeps ? kept : undefined);
+    };
   },
   addDifferences(d) {
     const [weights, hasBase, out] = [sameLength(d, d.size(12) + 2).slice(3), d.int(0, 1), d.int(0, 2)];

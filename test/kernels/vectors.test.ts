@@ -79,3 +79,38 @@ test.each([3000, 40_000])("%d vectors combine in one call", (count) => {
   combine(out, new Array(count).fill(2), new Array(count).fill(new Float32Array(64).fill(0.5)));
   expect(out).toEqual(new Float32Array(64).fill(count));
 });
+
+describe("short float64 vectors, which take straight-line code", () => {
+  const random = stream(1, "test vectors");
+  const passes: Record<string, (all: Float64Array[], weights: number[]) => unknown> = {
+    combine: (all, weights) => vectors.combine(all[0], weights, all.slice(0, weights.length)),
+    scaledSum: (all, weights) => vectors.scaledSum(all[1], weights[0], all.slice(0, weights.length)),
+    addDifferences: ([out, base, ...rest], weights) =>
+      vectors.addDifferences(out, base, out, weights, rest.slice(0, weights.length)),
+    sumOthers: ([own, kept, ...rest], { length }) =>
+      vectors.sumOthers(rest.slice(0, length), own, rest.slice(-length), kept),
+    copy: ([out, source]) => vectors.copy(out, source),
+  };
+
+  test.each(Object.keys(passes))("%s gives the bits that its loop gives on a long vector", (name) => {
+    for (const [length, terms] of [1, 2, 10, 32].flatMap((n) => [1, 2, 3, 7].map((count) => [n, count]))) {
+      const long = Array.from({ length: 16 }, () => Float64Array.from({ length: 40 }, () => normal(random)));
+      const short = long.map((vector) => vector.slice(0, length));
+      const weights = Array.from({ length: terms }, () => normal(random));
+      for (const all of [long, short]) passes[name](all, weights);
+      expect(short).toEqual(long.map((vector) => vector.slice(0, length)));
+    }
+  });
+
+  test.each(Object.keys(passes))("%s refuses another length or type", (name) => {
+    for (const odd of [new Float64Array(4), new Float32Array(3)] as Float64Array[]) {
+      const all = Array.from({ length: 8 }, (_, i) => (i === 1 ? odd : new Float64Array(3)));
+      expect(() => passes[name](all, [1, 2])).toThrow("one length and one type");
+    }
+  });
+
+  test("are finite unless a value is infinite or NaN", () => {
+    const finite = [1e308, -1e308, Infinity, -Infinity, NaN].map((x) => vectors.allFinite(Float64Array.of(1e308, x)));
+    expect(finite).toEqual([true, true, false, false, false]);
+  });
+});

@@ -1,5 +1,5 @@
 /** RelaySum (Vogels et al., 2021): on a tree, every node's value reaches every other node exactly once. */
-import { combine, copy, sum, type Vector } from "../../shared/vectors";
+import { combine, copy, sum, sumOthers, type Vector } from "../../shared/vectors";
 import type { Inbox, Outbox } from "./define";
 
 /** A message is a sum of values and their count. */
@@ -8,41 +8,55 @@ export const relaying = { graph: "tree", message: { perNeighbor: true, scalars: 
 /** Above this degree, summing every message afresh costs more than two running sums do. */
 const DIRECT_DEGREE = 6;
 
-/** The vectors that arrived, after `own`, and how many values they hold together. */
-export function collect(own: Vector, inbox: Inbox, except = -1): { terms: Vector[]; count: number } {
-  const terms = [own];
-  let count = 1;
-  for (let k = 0; k < inbox.degree; k++) {
-    if (k === except || !inbox.arrived(k)) continue;
-    terms.push(inbox.vector(k));
-    count += inbox.scalar(k);
-  }
-  return { terms, count };
+/** `own`, then the vectors that arrived. */
+export function collect(own: Vector, inbox: Inbox): Vector[] {
+  // Made at its full length, since growing an array costs more than summing short vectors.
+  const terms = new Array<Vector>(1 + inbox.degree);
+  let length = 0;
+  terms[length++] = own;
+  for (let k = 0; k < inbox.degree; k++) if (inbox.arrived(k)) terms[length++] = inbox.vector(k);
+  return length === terms.length ? terms : terms.slice(0, length);
 }
 
-/** Sends each neighbour `own` plus what the other neighbours sent last round. Overwrites `scratch`. */
-export function relay(own: Vector, outbox: Outbox, scratch: Vector): void {
+/** How many values a node's own and the messages that arrived hold together. */
+export function countOf(inbox: Inbox): number {
+  let count = 1;
+  for (let k = 0; k < inbox.degree; k++) if (inbox.arrived(k)) count += inbox.scalar(k);
+  return count;
+}
+
+/**
+ * Sends each neighbour `own` plus what the other neighbours sent last round, and copies `own` to `kept` in the same
+ * pass. Overwrites `scratch`.
+ */
+export function relay(own: Vector, outbox: Outbox, scratch: Vector, kept?: Vector): void {
   const { previous, degree } = outbox;
-  if (degree <= DIRECT_DEGREE) {
-    for (let k = 0; k < degree; k++) {
-      const { terms, count } = collect(own, previous, k);
-      sum(outbox.to(k), ...terms);
-      outbox.scalarsTo(k)[0] = count;
-    }
-    return;
-  }
-  // Sums from both ends, because taking one message off the total would cancel its digits.
-  const { count } = collect(own, previous);
-  copy(scratch, own);
+  const outs = new Array<Vector>(degree);
+  const terms = new Array<Vector | undefined>(degree);
+  const count = countOf(previous);
   for (let k = 0; k < degree; k++) {
-    copy(outbox.to(k), scratch);
-    outbox.scalarsTo(k)[0] = previous.arrived(k) ? count - previous.scalar(k) : count;
-    if (previous.arrived(k)) sum(scratch, scratch, previous.vector(k));
+    const arrived = previous.arrived(k);
+    outs[k] = outbox.to(k);
+    terms[k] = arrived ? previous.vector(k) : undefined;
+    outbox.scalarsTo(k)[0] = arrived ? count - previous.scalar(k) : count;
   }
-  scratch.fill(0);
-  for (let k = degree - 1; k >= 0; k--) {
-    sum(outbox.to(k), outbox.to(k), scratch);
-    if (previous.arrived(k)) sum(scratch, scratch, previous.vector(k));
+  if (degree <= DIRECT_DEGREE) return sumOthers(outs, own, terms, kept);
+  byRunningSums(outs, own, terms, scratch);
+  if (kept) copy(kept, own);
+}
+
+/** Sums from both ends, because taking one message off the total would cancel its digits. */
+function byRunningSums(outs: Vector[], own: Vector, terms: (Vector | undefined)[], running: Vector): void {
+  copy(running, own);
+  terms.forEach((term, k) => {
+    copy(outs[k], running);
+    if (term) sum(running, running, term);
+  });
+  running.fill(0);
+  for (let k = outs.length - 1; k >= 0; k--) {
+    const term = terms[k];
+    sum(outs[k], outs[k], running);
+    if (term) sum(running, running, term);
   }
 }
 

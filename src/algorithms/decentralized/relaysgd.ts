@@ -1,8 +1,8 @@
 import { z } from "zod";
-import { copy, type Vector } from "../../shared/vectors";
+import { scaledSum, type Vector } from "../../shared/vectors";
 import { defineDecentralized, type Inbox, type Node } from "./define";
 import { overlap, treeTopology } from "./options";
-import { blend, collect, relay, relaying } from "./relay";
+import { blend, collect, countOf, relay, relaying } from "./relay";
 
 const missing = z
   .enum(["initial", "self", "count"])
@@ -11,8 +11,9 @@ const missing = z
 
 function average(node: Node<{ missing?: z.output<typeof missing> }>, own: Vector, inbox: Inbox): void {
   const { options, model, nodes } = node;
-  const { terms, count } = collect(own, inbox);
-  if (options.missing === "count" || count === nodes) return blend(model, 1 / count, terms);
+  const terms = collect(own, inbox);
+  const count = countOf(inbox);
+  if (options.missing === "count" || count === nodes) return scaledSum(model, 1 / count, terms);
   blend(model, 1 / nodes, terms, [(nodes - count) / nodes, options.missing === "self" ? own : node.initial]);
 }
 
@@ -29,9 +30,8 @@ export const relaysgd = defineDecentralized({
     options.missing ??= faulty ? "count" : "initial";
   },
   send(node, outbox) {
-    relay(node.trained, outbox, node.scratch);
+    relay(node.trained, outbox, node.scratch, node.options.overlap ? undefined : node.model);
     if (node.options.overlap) average(node, node.trained, outbox.previous);
-    else copy(node.model, node.trained);
   },
   receive(node, inbox) {
     if (!node.options.overlap) average(node, node.model, inbox);

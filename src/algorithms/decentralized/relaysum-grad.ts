@@ -12,10 +12,10 @@ export const relaysumGrad = defineDecentralized({
   overlapped: ({ overlap }) => overlap,
   send({ options, nodes, model, step, scratch }, outbox) {
     relay(step, outbox, scratch);
-    if (options.overlap) blend(model, 1 / nodes, collect(step, outbox.previous).terms, [1, model]);
+    if (options.overlap) blend(model, 1 / nodes, collect(step, outbox.previous), [1, model]);
     else combine(model, [1, 1 / nodes], [model, step]);
   },
   receive({ options, nodes, model }, inbox) {
-    if (!options.overlap) blend(model, 1 / nodes, collect(model, inbox).terms.slice(1), [1, model]);
+    if (!options.overlap) blend(model, 1 / nodes, collect(model, inbox).slice(1), [1, model]);
   },
 });

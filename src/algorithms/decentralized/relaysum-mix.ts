@@ -2,7 +2,7 @@ import { probability } from "../../shared/schema";
 import { combine } from "../../shared/vectors";
 import { defineDecentralized } from "./define";
 import { treeTopology } from "./options";
-import { blend, collect, relay, relaying } from "./relay";
+import { blend, collect, countOf, relay, relaying } from "./relay";
 
 /** From the simulator of Vogels et al. (2021): overlapped RelaySGD at α = 0, overlapped RelaySGD/Grad at α = 1. */
 export const relaysumMix = defineDecentralized({
@@ -20,7 +20,7 @@ export const relaysumMix = defineDecentralized({
     const own = step;
     combine(own, [1 - alpha, 1], [model, step]);
     relay(own, outbox, scratch);
-    const { terms, count } = collect(own, outbox.previous);
+    const [terms, count] = [collect(own, outbox.previous), countOf(outbox.previous)];
     blend(model, 1 / nodes, terms, [((1 - alpha) * (nodes - count)) / nodes, initial], [alpha, model]);
   },
   receive() {},

@@ -1,12 +1,28 @@
 /** Losses and gradients of the analytic objectives. */
 import { normal, stream } from "../../shared/random";
-import type { Vector } from "../../shared/vectors";
+import { compile, each } from "../../shared/unrolled";
+import { combine, type Vector } from "../../shared/vectors";
 import type { Batch, Engine } from "../engine";
 import { functionsOf } from "./custom";
 import type { Objective } from "./objective";
 
 /** Returns a client's loss at `x` and overwrites `gradient`. */
 type Exact = (x: Vector, client: number, gradient: Vector) => number;
+
+/** Above this, the straight-line form of a quadratic is too long for V8 to optimise well. */
+const WIDEST_UNROLLED = 16;
+
+/** The loops of the `bowls` case below, written out: see shared/unrolled.ts. */
+function unrolledBowls(size: number, hessians: Float64Array, centres: Float64Array): Exact {
+  const row = (j: number): string => each(size, (k) => ` + hessians[at + ${j * size + k}] * d${k}`, "");
+  const source = `function bowl(x, client, gradient) {
+    const at = client * ${size * size}, centre = client * ${size};
+    ${each(size, (j) => `const d${j} = x[${j}] - centres[centre + ${j}];`)}
+    ${each(size, (j) => `const g${j} = gradient[${j}] = 0${row(j)};`)}
+    return (0${each(size, (j) => ` + g${j} * d${j}`, "")}) / 2;
+  }`;
+  return compile(source, { hessians, centres }) as Exact;
+}
 
 function exactOf({ losses, dimensions: size }: Objective): Exact {
   switch (losses.form) {
@@ -27,6 +43,7 @@ function exactOf({ losses, dimensions: size }: Objective): Exact {
     }
     case "bowls": {
       const { hessians, centres } = losses;
+      if (size <= WIDEST_UNROLLED) return unrolledBowls(size, hessians, centres);
       const offset = new Float64Array(size);
       return (x, client, gradient) => {
         for (let j = 0; j < size; j++) offset[j] = x[j] - centres[client * size + j];
@@ -86,7 +103,7 @@ export function createObjectiveEngine(objective: Objective, seed: number): Engin
       for (let k = 0; k < batches.length; k++) {
         const x = k === 0 ? start : end;
         losses[k] = lossAndGradient(x, batches[k], scratch);
-        for (let j = 0; j < size; j++) end[j] = x[j] - rates[k] * scratch[j];
+        combine(end, [1, -rates[k]], [x, scratch]);
       }
       return losses;
     },
