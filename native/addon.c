@@ -2,6 +2,7 @@
 #define NAPI_VERSION 8
 #include <node_api.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "call.h"
 #include "names.h"
@@ -92,6 +93,21 @@ static napi_value alignment_gap(napi_env env, napi_callback_info info) {
   return result;
 }
 
+// preferHugePages(bytes): advice for the whole 2 MiB pages inside the array, which changes none of its contents.
+static napi_value prefer_huge_pages(napi_env env, napi_callback_info info) {
+#ifdef MADV_HUGEPAGE
+  napi_value value;
+  size_t count = 1;
+  Buffer buffer;
+  if (napi_get_cb_info(env, info, &count, &value, NULL, NULL) != napi_ok || !read_buffer(env, value, &buffer, NULL)) return NULL;
+  const uintptr_t page = 2 << 20, start = ((uintptr_t)buffer.data + page - 1) / page * page;
+  const uintptr_t end = ((uintptr_t)buffer.data + buffer.length) / page * page;
+  if (start < end) madvise((void *)start, end - start, MADV_HUGEPAGE);
+#endif
+  (void)env, (void)info;
+  return NULL;
+}
+
 static void export_function(napi_env env, napi_value object, const char *name, napi_callback callback, void *data) {
   napi_value function;
   if (napi_create_function(env, name, NAPI_AUTO_LENGTH, callback, data, &function) != napi_ok) return;
@@ -112,5 +128,6 @@ NAPI_MODULE_INIT() {
   napi_set_named_property(env, exports, "numbers", numbers);
   napi_set_named_property(env, exports, "runners", runners);
   export_function(env, exports, "alignmentGap", alignment_gap, NULL);
+  export_function(env, exports, "preferHugePages", prefer_huge_pages, NULL);
   return exports;
 }

@@ -9,21 +9,19 @@ INLINE vec divide_bytes(vec bytes, float divisor) {
   return divisor == 255 ? fused(bytes, splat(high), bytes * low) : bytes / divisor;
 }
 
-// Buffers: out, the examples, the row numbers.
+// Buffers: out, the examples. The row numbers follow the sizes in the code.
 static void gather(Call *call) {
-  size_t width = next_count(call);
+  size_t width = next_count(call), count = next_size(call);
   float divisor = next_float(call);
   Buffer examples = buffer_at(call, 1);
-  size_t count = buffer_at(call, 2).length, available = examples.length / width;
+  size_t available = examples.length / width;
   size_t row_bytes = width * (examples.type == BYTES ? 1 : 4);
-  require(call, count <= INT32_MAX);
   float *out = whole(call, 0, FLOATS, count * width);
-  // Another thread may write to the row numbers, so each is read once and checked.
-  const volatile uint32_t *rows = whole(call, 2, INTS, count);
+  const uint32_t *rows = (const uint32_t *)next_words(call, count);
   if (call->refused) return;
   // Rows are scattered over a large data set: ask for the next few while converting one.
   for (size_t r = 0, requested = 0; r < count; r++, out += width) {
-    for (; requested < least(r + 4, count); requested++) {
+    for (; requested < least(r + 6, count); requested++) {
       uintptr_t address = (uintptr_t)examples.data + rows[requested] * row_bytes;
       for (size_t i = 0; i < least(row_bytes + 63, 1024); i += 64) __builtin_prefetch((const void *)(address + i));
     }

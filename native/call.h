@@ -41,6 +41,13 @@ static inline int32_t next_word(Call *call) {
   return call->refused ? 0 : call->code[call->position++];
 }
 
+static inline const int32_t *next_words(Call *call, size_t count) {
+  require(call, count <= call->words - call->position);
+  if (call->refused) return NULL;
+  call->position += count;
+  return call->code + call->position - count;
+}
+
 static inline float next_float(Call *call) {
   int32_t word = next_word(call);
   float value;

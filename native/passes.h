@@ -13,13 +13,6 @@ static size_t common_length(Call *call, size_t fewest) {
 
 INLINE float *floats_at(const Call *call, size_t index) { return call->buffers[index].data; }
 
-static const float *next_weights(Call *call, size_t count) {
-  require(call, count <= call->words - call->position);
-  if (call->refused) return NULL;
-  call->position += count;
-  return (const float *)call->code + call->position - count;
-}
-
 // Calls `tile` on several vectors at a time, so that each pass over the terms reads whole cache lines.
 enum { TILE = 4 };
 #define EACH_TILE(length, tile, ...)                                                          \
@@ -55,7 +48,7 @@ INLINE void combine_tile(int vectors, size_t n, size_t i, const Buffer *buffers,
 // Buffers: out, then the terms.
 static void combine(Call *call) {
   size_t length = common_length(call, 2), terms = call->buffer_count - 1;
-  const float *weights = next_weights(call, terms);
+  const float *weights = (const float *)next_words(call, terms);
   if (call->refused) return;
   const Buffer *buffers = call->buffers;
   EACH_TILE(length, combine_tile, buffers, terms, weights);
@@ -95,7 +88,7 @@ INLINE void differences_tile(int vectors, size_t n, size_t i, const Buffer *buff
 static void addDifferences(Call *call) {
   size_t length = common_length(call, 3), terms = call->buffer_count - 3;
   bool has_base = next_word(call);
-  const float *weights = next_weights(call, terms);
+  const float *weights = (const float *)next_words(call, terms);
   if (call->refused) return;
   const Buffer *buffers = call->buffers;
   EACH_TILE(length, differences_tile, buffers, terms, weights, has_base);

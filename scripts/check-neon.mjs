@@ -35,6 +35,7 @@ try {
     numbers: Object.fromEntries(names.map((name, i) => [name, i])),
     runners: { neon },
     alignmentGap: () => 0,
+    preferHugePages() {},
   });
   console.log(compareWithTwins("neon", Number(process.argv[2] ?? 40)));
 } finally {

@@ -1,4 +1,5 @@
 /** Typed arrays in shared memory, which threads see without a copy. */
+import { sharedBuffer } from "./kernels";
 
 export type NumberArray = Uint8Array | Int32Array | Float32Array | Float64Array;
 
@@ -9,7 +10,7 @@ export interface ArrayType<T extends NumberArray> {
 
 /** A zeroed array on a buffer of its own. For what lives as long as the run: threads are slow to free these. */
 export function shared<T extends NumberArray>(type: ArrayType<T>, length: number): T {
-  return new type(new SharedArrayBuffer(length * type.BYTES_PER_ELEMENT));
+  return new type(sharedBuffer(length * type.BYTES_PER_ELEMENT));
 }
 
 export function sharedFrom<T extends NumberArray>(type: ArrayType<T>, values: ArrayLike<number>): T {

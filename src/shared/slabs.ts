@@ -1,5 +1,5 @@
 /** Vectors cut from large shared buffers. Threads keep a buffer alive long after its last use, so none is short-lived. */
-import { alignmentGap } from "./kernels";
+import { alignmentGap, sharedBuffer } from "./kernels";
 import { arrayTypeOf, type Dtype } from "./layout";
 import type { Vector } from "./vectors";
 
@@ -24,7 +24,7 @@ export function createTable(dtype: Dtype, rows: number, width: number): Table {
   const slabs: Vector[] = [];
   for (let first = 0; first < rows; first += rowsPerSlab) {
     const length = Math.min(rowsPerSlab, rows - first) * stride;
-    const buffer = new SharedArrayBuffer(length * type.BYTES_PER_ELEMENT + CACHE_LINE);
+    const buffer = sharedBuffer(length * type.BYTES_PER_ELEMENT + CACHE_LINE);
     slabs.push(new type(buffer, alignmentGap(buffer), length));
   }
   return { rows, width, stride, rowsPerSlab, slabs };

@@ -5,7 +5,14 @@
  */
 import { invariant } from "./errors";
 import { nativePass } from "./kernels/pass";
-import { shortAllFinite, shortCombine, shortCopy, shortDifferences, shortScaledSum, shortSumsOfOthers } from "./unrolled";
+import {
+  shortAllFinite,
+  shortCombine,
+  shortCopy,
+  shortDifferences,
+  shortScaledSum,
+  shortSumsOfOthers,
+} from "./unrolled";
 
 export type Vector = Float32Array | Float64Array;
 
@@ -84,8 +91,17 @@ export function sumOthers(
   if (kept) copy(kept, own);
 }
 
-function sumAnyOthers(outs: readonly Vector[], own: Vector, terms: readonly (Vector | undefined)[], kept?: Vector): void {
-  const sums = outs.map((out, k) => [out, own, ...terms.filter((term, l): term is Vector => term !== undefined && l !== k)]);
+function sumAnyOthers(
+  outs: readonly Vector[],
+  own: Vector,
+  terms: readonly (Vector | undefined)[],
+  kept?: Vector,
+): void {
+  const sums = outs.map((out, k) => [
+    out,
+    own,
+    ...terms.filter((term, l): term is Vector => term !== undefined && l !== k),
+  ]);
   if (kept) sums.push([kept, own]);
   if (sums.length > 0 && isLong(own)) {
     const all = sums.flat();

@@ -36,7 +36,8 @@ export function createNodeTrainer(world: World, trainer: Trainer): NodeTrainer {
     combine(parameters(end), [1, -1], [parameters(start), delta]);
   }
 
-  const stepsOf = (client: number, local: Local): number => local.steps ?? stepsInTurn(local, clientSize(world, client));
+  const stepsOf = (client: number, local: Local): number =>
+    local.steps ?? stepsInTurn(local, clientSize(world, client));
 
   return (own) => {
     const { node: client, turn, round, start, end, optimizerSlots, optimizerSteps } = own;

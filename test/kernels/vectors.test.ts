@@ -1,5 +1,7 @@
+import { normal, stream } from "../../src/shared/random";
 import { addDifferences, allFinite, combine, copy, deinterleave, divideByRoot, dot } from "../../src/shared/vectors";
-import { interleave, mean, squaredDistance, sum, trackSquares, type Vector } from "../../src/shared/vectors";
+import { interleave, mean, scaledSum, squaredDistance, sum, sumOthers } from "../../src/shared/vectors";
+import { trackSquares, type Vector } from "../../src/shared/vectors";
 
 describe.each([
   [Float32Array, 5],
@@ -83,13 +85,12 @@ test.each([3000, 40_000])("%d vectors combine in one call", (count) => {
 describe("short float64 vectors, which take straight-line code", () => {
   const random = stream(1, "test vectors");
   const passes: Record<string, (all: Float64Array[], weights: number[]) => unknown> = {
-    combine: (all, weights) => vectors.combine(all[0], weights, all.slice(0, weights.length)),
-    scaledSum: (all, weights) => vectors.scaledSum(all[1], weights[0], all.slice(0, weights.length)),
+    combine: (all, weights) => combine(all[0], weights, all.slice(0, weights.length)),
+    scaledSum: (all, weights) => scaledSum(all[1], weights[0], all.slice(0, weights.length)),
     addDifferences: ([out, base, ...rest], weights) =>
-      vectors.addDifferences(out, base, out, weights, rest.slice(0, weights.length)),
-    sumOthers: ([own, kept, ...rest], { length }) =>
-      vectors.sumOthers(rest.slice(0, length), own, rest.slice(-length), kept),
-    copy: ([out, source]) => vectors.copy(out, source),
+      addDifferences(out, base, out, weights, rest.slice(0, weights.length)),
+    sumOthers: ([own, kept, ...rest], { length }) => sumOthers(rest.slice(0, length), own, rest.slice(-length), kept),
+    copy: ([out, source]) => copy(out, source),
   };
 
   test.each(Object.keys(passes))("%s gives the bits that its loop gives on a long vector", (name) => {
@@ -110,7 +111,7 @@ describe("short float64 vectors, which take straight-line code", () => {
   });
 
   test("are finite unless a value is infinite or NaN", () => {
-    const finite = [1e308, -1e308, Infinity, -Infinity, NaN].map((x) => vectors.allFinite(Float64Array.of(1e308, x)));
+    const finite = [1e308, -1e308, Infinity, -Infinity, NaN].map((x) => allFinite(Float64Array.of(1e308, x)));
     expect(finite).toEqual([true, true, false, false, false]);
   });
 });

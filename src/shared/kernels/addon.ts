@@ -15,6 +15,7 @@ export interface Addon {
   /** For the sets that this CPU can run, best first. */
   runners: Partial<Record<NativeSet, Runner>>;
   alignmentGap(bytes: Uint8Array): number;
+  preferHugePages(bytes: Uint8Array): void;
 }
 
 const packageRoot = resolve(__dirname, "../../..");

@@ -3,7 +3,7 @@ import { invariant } from "../errors";
 import { CounterStream } from "../random";
 import type { NativeBuffer } from "./addon";
 import { fround } from "./arithmetic";
-import { nativePass } from "./pass";
+import { MOST_WORDS, nativePass } from "./pass";
 
 /** Writes the given rows of `examples`, divided by `divisor`, one after another. */
 export function gather(
@@ -13,7 +13,13 @@ export function gather(
   width: number,
   divisor: number,
 ): void {
-  if (nativePass("gather", [out, examples, rows], [width], [divisor]) !== undefined) return;
+  if (rows.length > MOST_WORDS) {
+    for (let r = 0; r < rows.length; r += MOST_WORDS)
+      gather(out.subarray(r * width), examples, rows.subarray(r, r + MOST_WORDS), width, divisor);
+    return;
+  }
+  // A short array lies in V8's heap, and passing it as a buffer would first move it out.
+  if (nativePass("gather", [out, examples], [width, rows.length], [divisor], rows) !== undefined) return;
   for (let r = 0; r < rows.length; r++) {
     invariant(rows[r] >= 0 && (rows[r] + 1) * width <= examples.length, "a kernel to stay inside its arrays");
     for (let i = 0; i < width; i++) out[r * width + i] = fround(examples[rows[r] * width + i]) / fround(divisor);
