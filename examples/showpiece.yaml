@@ -1,14 +1,14 @@
 # 16 clients each hold pictures of only one or two kinds of clothing. Four methods try to teach them all ten kinds.
-# Every method gets the same data, the same 400 batches a client, the same network and the same search for its rate.
+# Every method gets the same data, the same 300 batches a client, the same network and the same search for its rate.
 title: Four ways to learn from skewed data
 base:
   seed: 1
   clients: 16
-  rounds: 400
+  rounds: 300
   data:
     source: fashion-mnist-small # ships with fedloom
     partition: { type: shards, perClient: 1 }
-  model: { type: mlp, hidden: [64] }
+  model: { type: mlp, hidden: [32] }
   local: { steps: 1, batchSize: 32, optimizer: sgd }
   devices: { secondsPerExample: 0.001, uploadMbps: 20, downloadMbps: 20 }
   network: { latencySeconds: 0.02, serverMbps: 100 }
@@ -17,7 +17,7 @@ variants:
   FedAvg: # a server averages the models after every 5 batches
     algorithm: fedavg
     local: { steps: 5 }
-    rounds: 80
+    rounds: 60
     evaluate: { every: 4 }
   All-reduce: # the clients compute their exact mean after every batch
     algorithm: all-reduce
