@@ -1,24 +1,24 @@
 # 16 clients each hold pictures of only one or two kinds of clothing. Four methods try to teach them all ten kinds.
-# Every method gets the same data, the same 300 batches a client, the same network and the same search for its rate.
+# Every method gets the same data, the same 200 batches a client, the same network and the same search for its rate.
 title: Four ways to learn from skewed data
 base:
   seed: 1
   clients: 16
-  rounds: 300
+  rounds: 200
   data:
     source: fashion-mnist-small # ships with fedloom
     partition: { type: shards, perClient: 1 }
   model: { type: mlp, hidden: [32] }
-  local: { steps: 1, batchSize: 32, optimizer: sgd }
+  local: { steps: 1, batchSize: 32, optimizer: { type: sgd, schedule: cosine } }
   devices: { secondsPerExample: 0.001, uploadMbps: 20, downloadMbps: 20 }
   network: { latencySeconds: 0.02, serverMbps: 100 }
-  evaluate: { every: 20 }
+  evaluate: { every: 10 }
 variants:
   FedAvg: # a server averages the models after every 5 batches
     algorithm: fedavg
     local: { steps: 5 }
-    rounds: 60
-    evaluate: { every: 4 }
+    rounds: 40
+    evaluate: { every: 2 }
   All-reduce: # the clients compute their exact mean after every batch
     algorithm: all-reduce
   Gossip: # each client averages with its two neighbours on a ring

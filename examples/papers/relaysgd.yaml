@@ -2,9 +2,8 @@
 # how many rounds each method needs on random quadratics as the network grows. docs/papers.md has the results.
 title: RelaySGD on random quadratics
 base:
-  rounds: 30000
+  rounds: 15000
   objective: { type: random-quadratics, dimensions: 10, distance: 100, heterogeneity: 1 }
-  local: { optimizer: sgd }
   evaluate: { every: 1, drift: false }
   # A run goes on until it is a thousand times below the target, to show that it stays there.
   stop: { target: { suboptimality: 5e-10 } }

@@ -54,6 +54,23 @@ const LATEX: Record<string, string> = {
   '"': "\\texttt{\\char34}",
   "±": "$\\pm$",
   "²": "$^2$",
+  "³": "$^3$",
+  "×": "$\\times$",
+  "−": "$-$",
+  "≤": "$\\leq$",
+  "≥": "$\\geq$",
+  "≈": "$\\approx$",
+  "∞": "$\\infty$",
+  "→": "$\\to$",
+  "√": "$\\surd$",
+  Γ: "$\\Gamma$",
+  Δ: "$\\Delta$",
+  Θ: "$\\Theta$",
+  Λ: "$\\Lambda$",
+  Π: "$\\Pi$",
+  Σ: "$\\Sigma$",
+  Φ: "$\\Phi$",
+  Ω: "$\\Omega$",
   // After the \\ that ends a row, these two would be read as its options.
   "[": "{[}",
   "*": "{*}",
@@ -68,7 +85,8 @@ const GREEK = [
 /** pdfLaTeX stops at a Greek letter, and names such as "ε = 4" are common. */
 const latexText = (text: string): string =>
   text
-    .replaceAll(/[\\~^<>|"±²[*&%$#_{}]|-(?=-)/g, (found) => (found === "-" ? "-{}" : (LATEX[found] ?? `\\${found}`)))
+    .replaceAll(/./gu, (found) => LATEX[found] ?? ("&%$#_{}".includes(found) ? `\\${found}` : found))
+    .replaceAll(/-(?=-)/g, "-{}")
     .replaceAll(/[α-ω]/g, (letter) => `$\\${GREEK[letter.charCodeAt(0) - "α".charCodeAt(0)]}$`);
 
 export function asLatex(table: Table, notes: string[]): string {

@@ -103,10 +103,10 @@ function seedsOf({ seeds }: StudySettings, base: Source): number[] {
   return Array.from({ length: seeds }, (_, i) => seed + i);
 }
 
-/** Every dotted key that a variant sets, with its value. */
-function leavesOf(changes: Mapping, prefix = ""): [key: string, value: unknown][] {
-  return Object.entries(changes).flatMap(([key, value]) =>
-    isMapping(value) ? leavesOf(value, `${prefix}${key}.`) : [[prefix + key, value]],
+/** Every dotted key that has a value. */
+function leavesOf(tree: Mapping, prefix = ""): [key: string, value: unknown][] {
+  return Object.entries(tree).flatMap(([key, value]) =>
+    isMapping(value) && Object.keys(value).length > 0 ? leavesOf(value, `${prefix}${key}.`) : [[prefix + key, value]],
   );
 }
 
@@ -147,12 +147,19 @@ async function entryOf(
   const applied = [...keyed(part(true), "", (key) => own.locate([key])), ...keys];
   const layers = [base, own, ...applied.map(({ key, value, where }) => keyLayer(key, value, study.directory, where))];
   const value = applied.reduce(
-    (tree, { key, value }) => withKey(tree, key, value),
+    // Removing a key must not bring its parent into being, as `compression.up: null` would.
+    (tree, { key, value }) =>
+      value === null && !leavesOf(tree).some(([leaf]) => covers(key, leaf) || covers(leaf, key))
+        ? tree
+        : withKey(tree, key, value),
     merged(base.value, own.value) as Mapping,
   );
   const source = await flatten(layers, value, `in ${labelOf({ variant, cell })}, `);
   return { source, spaces, cell, warnings };
 }
+
+const namesKeys = ({ tune, variants = {} }: StudySettings): boolean =>
+  Object.keys(tune.keys).length > 0 || Object.values(variants).some((variant) => variant?.tune);
 
 /** `set` changes the study's keys. One that is an experiment's changes every variant. */
 export async function planOf(input: Study | string, set: Mapping = {}): Promise<LocatedPlan> {
@@ -193,6 +200,10 @@ export async function planOf(input: Study | string, set: Mapping = {}): Promise<
       warnings.push(...made.warnings);
     }
   }
+  if (study.value.tune !== undefined && !namesKeys(settings))
+    throw new InputError(
+      `${study.locate(["tune"])}tune.keys: name what to tune, such as { local.optimizer.lr: { from: 0.01, to: 1 } }.`,
+    );
   const { trials, by, seed, perSeed, validation, abandon } = settings.tune;
   const tune = { trials, by, seed, perSeed, validation, abandon };
   const title = settings.title ?? (typeof input === "string" ? parse(input).name : "Study");

@@ -1,5 +1,6 @@
 /** The keys of a study. The experiments inside it are checked once their parts have been merged. */
 import { z } from "zod";
+import { higherIsBetter } from "../../experiment/metrics";
 import type { Experiment } from "../../experiment/schema";
 import { count, fraction, options, wholeNumber } from "../../shared/schema";
 
@@ -78,6 +79,14 @@ export const studySchema = options({
   target: z
     .record(z.string(), z.number())
     .refine(hasEntries, "give a metric and its value, such as { deployedAccuracy: 0.8 }.")
+    .superRefine((all, context) => {
+      for (const [metric, value] of Object.entries(all).filter(([name, each]) => higherIsBetter(name) && each > 1))
+        context.addIssue({
+          code: "custom",
+          path: [metric],
+          message: `an accuracy is a share of 1. For ${value}%, give ${value / 100}.`,
+        });
+    })
     .optional()
     .describe("Metrics that must all reach these values. The table tells what it cost to get there."),
   reach: z

@@ -1,0 +1,90 @@
+import { appendFileSync, existsSync, readdirSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { report, resumeStudy, verifyStudy, type StudyEvent } from "../../src/study/compare";
+import { read, scratch, write } from "../support/cli";
+import { compare, descent, LR } from "./studies";
+
+const study = {
+  base: descent,
+  variants: { exact: {}, ring: { algorithm: { type: "gossip", topology: "ring" } } },
+  seeds: 2,
+  tune: { keys: { [LR]: { from: 0.1, to: 1.5 } }, trials: 4 },
+  metrics: ["consensus"],
+};
+const quiet = { workers: 0, onEvent: () => undefined };
+const at = (name: string): string => join(scratch, name);
+const resultsIn = (name: string): string[] => ["results.json", "table.tex"].map((file) => read(name, file));
+
+function counting(stopAfter = Infinity) {
+  const [jobs, stop] = [[] as string[], new AbortController()];
+  const onEvent = ({ type }: StudyEvent): void => {
+    if ((type === "trial" || type === "run") && jobs.push(type) === stopAfter) stop.abort();
+  };
+  return { jobs, options: { workers: 0, onEvent, signal: stop.signal } };
+}
+
+beforeAll(() => compare(study, { out: at("whole") }));
+
+test("a study interrupted in its trials and in its runs ends as an undisturbed one, and repeats nothing", async () => {
+  const [first, second, third] = [counting(3), counting(7), counting()];
+  expect((await compare(study, { out: at("parts"), ...first.options })).status).toBe("interrupted");
+  await expect(verifyStudy(at("parts"), quiet)).rejects.toThrow("has not finished");
+  appendFileSync(at("parts/trials.jsonl"), '{"folder":"exact","se');
+  expect((await resumeStudy(at("parts"), second.options)).status).toBe("interrupted");
+  await report(at("parts"));
+  expect(read("parts", "report.html")).toContain("Some runs have not finished.");
+  expect((await resumeStudy(at("parts"), { ...third.options, workers: 2 })).status).toBe("completed");
+  expect(first.jobs.length + second.jobs.length + third.jobs.length).toBe(2 * (4 + 2));
+  expect(resultsIn("parts")).toEqual(resultsIn("whole"));
+});
+
+test("more seeds run only what is new, and another study needs --force, which spares the user's files", async () => {
+  const out = at("grown");
+  await compare({ ...study, seeds: 1 }, { out });
+  const more = counting();
+  await compare(study, { out, ...more.options });
+  expect(more.jobs).toEqual(["run", "run"]);
+  await expect(compare(study, { out, set: { rounds: 5 } })).rejects.toThrow(
+    /different study \(in exact, rounds: 10 against 5/,
+  );
+  expect(resultsIn("grown")).toEqual(resultsIn("whole"));
+
+  const own = ["grown/runs/ring/seed-0/notes.txt", "grown/figures/mine.svg"].map((name) => write(name, "mine"));
+  await compare({ base: descent, seeds: 1 }, { out, force: true });
+  expect(own.map(existsSync)).toEqual([true, true]);
+  expect(readdirSync(join(out, "runs"))).toEqual(["base", "ring"]);
+  expect(readdirSync(join(out, "figures")).filter((name) => /tuning|ring/.test(name))).toEqual([]);
+});
+
+test("a folder with a user's table is left alone, even under --force", async () => {
+  write("paper/table.tex", "mine");
+  await expect(compare(study, { out: at("paper"), force: true })).rejects.toThrow("already has table.tex");
+  expect(readdirSync(at("paper"))).toEqual(["table.tex"]);
+});
+
+test("verify agrees with a study, and names the run and the table that were changed", async () => {
+  expect(await verifyStudy(at("whole"), quiet)).toMatchObject({ identical: true, agreeing: 2 * 2 * 11 });
+  const metrics = "whole/runs/ring/seed-1/metrics.jsonl";
+  write(metrics, read(metrics).replace(/("round":3,.*"bytes":)\d+/, "$11"));
+  write("whole/table.csv", "better");
+  expect((await verifyStudy(at("whole"), quiet)).differences).toEqual([
+    expect.stringMatching(/^runs\/ring\/seed-1, round 3: bytes: 1 against/),
+    "table.csv differs",
+  ]);
+});
+
+test("a variant's plug-in runs on threads, may not change under a study, and is kept for verify", async () => {
+  const source = (value: number) =>
+    `import { defineMetric } from "fedloom/plugin";
+     export default defineMetric({ name: "answer", options: {}, measure: () => ${value} });`;
+  const plugin = write("plugged/answer.ts", source(42));
+  const variants = { with: { plugins: ["answer.ts"], evaluate: { metrics: ["answer"] } }, without: {} };
+  const file = write("plugged/study.yaml", { base: descent, variants, seeds: 1, metrics: ["answer"] });
+  const out = at("plugged/out");
+  const { results } = await compare(file, { out, workers: 2 });
+  expect(results.map(({ final }) => final.answer.value)).toEqual([42, undefined]);
+  write("plugged/answer.ts", source(43));
+  await expect(compare(file, { out })).rejects.toThrow(/answer\.ts/);
+  rmSync(plugin);
+  expect((await verifyStudy(out, quiet)).identical).toBe(true);
+});
