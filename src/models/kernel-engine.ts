@@ -23,7 +23,8 @@ export interface KernelEngineOptions {
 /** Rows are scored this many at a time. Each row's result is the same in any company. */
 const SCORED_ROWS = 48;
 /** Clients of every size, each trained on all its rows at once, would otherwise fill memory with programs. */
-const MOST_PASSES = 256;
+const MOST_PASSES = 512;
+const MODES: readonly Mode[] = ["sgd", "gradient", "loss", "score", "probe"];
 
 /** After the last batch that fits in a run with `batches[first]`. */
 function endOfRun(batches: readonly Batch[], first: number): number {
@@ -37,14 +38,7 @@ export function createKernelEngine({ plan, layout, data, seed }: KernelEngineOpt
   const isRegression = data.task === "regression";
   const deferred = deferrable(plan.layers);
   const held = alignedFloats(deferred ? heldFloats(deferred) : 0);
-  const passes: Record<Mode, Map<number, Pass>> = {
-    score: new Map(),
-    probe: new Map(),
-    loss: new Map(),
-    gradient: new Map(),
-    sgd: new Map(),
-  };
-  const [passesInRuns, runs] = [new Map<number, Pass>(), new Map<number, Run>()];
+  const [passes, passesInRuns, runs] = [new Map<number, Pass>(), new Map<number, Pass>(), new Map<number, Run>()];
   let scratch = alignedFloats(0);
 
   function remember<Compiled extends Pass | Run>(known: Map<number, Compiled>, key: number, made: Compiled): Compiled {
@@ -55,7 +49,8 @@ export function createKernelEngine({ plan, layout, data, seed }: KernelEngineOpt
   }
 
   function passFor(mode: Mode, rows: number): Pass {
-    return passes[mode].get(rows) ?? remember(passes[mode], rows, compilePass(plan, layout, data, mode, rows));
+    const key = rows * MODES.length + MODES.indexOf(mode);
+    return passes.get(key) ?? remember(passes, key, compilePass(plan, layout, data, mode, rows));
   }
 
   function checked(vector: Vector): Float32Array {

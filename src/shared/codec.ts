@@ -36,9 +36,8 @@ function inflate(value: unknown, find: (name: ArrayName, at: unknown) => NumberA
   if ("$array" in packed) return find(packed.$array as ArrayName, packed.at);
   if ("$map" in packed) return new Map(inner(packed.$map) as [unknown, unknown][]);
   if ("$set" in packed) return new Set(inner(packed.$set) as unknown[]);
-  const fields: Record<string, unknown> = {};
-  for (const key of Object.keys(packed)) fields[key] = inner(packed[key]);
-  return fields;
+  // Filled key by key, an object of many fields would become a slow dictionary.
+  return Object.fromEntries(Object.keys(packed).map((key) => [key, inner(packed[key])]));
 }
 
 /** `place` stores an array and returns what `find` will need to get it back. */

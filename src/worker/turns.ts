@@ -98,7 +98,8 @@ export function hostTurns(
     });
 
     const reduce = (from: number, to: number, total: Vector): void => {
-      const middle = splitPoint(from, to, task.leaf);
+      // The tree over three turns is (a + b) + c, as is their sum in order, which needs no second vector.
+      const middle = splitPoint(from, to, Math.max(task.leaf, 3));
       if (middle !== undefined) {
         reduce(from, middle, total);
         const right = sums.take();

@@ -28,8 +28,27 @@ export interface CohortResult {
   divergence?: Divergence;
 }
 
-/** Some 32 leaves or more, for many workers to share, yet few enough that joining them costs little. */
-const leafFor = (reports: number): number => Math.min(Math.ceil(reports / 32), 16);
+/** Some 64 leaves or more, for many workers to share, yet few enough that joining them costs little. */
+const leafFor = (reports: number): number => Math.min(Math.ceil(reports / 64), 16);
+
+/** The most rows in one of the tasks that `pieces` would give. */
+function heaviestTask(reports: readonly Turn[], from: number, to: number, pieces: number): number {
+  const middle = pieces > 1 ? splitPoint(from, to, leafFor(reports.length)) : undefined;
+  if (middle !== undefined)
+    return Math.max(heaviestTask(reports, from, middle, pieces / 2), heaviestTask(reports, middle, to, pieces / 2));
+  let rows = 0;
+  for (let i = from; i < to; i++) rows += reports[i].rows;
+  return rows;
+}
+
+/** Every task costs the coordinator time, so a machine's workers get one each where that loads them evenly. */
+function piecesOf(executor: Executor, reports: readonly Turn[]): number {
+  const { lanes, teamLanes } = executor;
+  if (lanes === 1 || teamLanes !== undefined) return piecesFor(executor);
+  const fairShare = heaviestTask(reports, 0, reports.length, 1) / lanes;
+  const isEven = (lanes & (lanes - 1)) === 0 && heaviestTask(reports, 0, reports.length, lanes) <= 1.05 * fairShare;
+  return isEven ? lanes : 4 * lanes;
+}
 
 function taskFor(
   { reports, weights, broadcastOf, clipNorm, singles, masks }: Cohort,
@@ -131,5 +150,5 @@ export function trainCohort(
       divergence: left.divergence ?? right.divergence,
     };
   }
-  return reduce(0, reports.length, piecesFor(executor));
+  return reduce(0, reports.length, piecesOf(executor, reports));
 }
