@@ -84,12 +84,12 @@ export function createTimeline(world: World, state: TimelineState): Timeline {
   const loses = (turn: Turn, from: number, to: number): boolean =>
     isLost(faults, turn.round, turn.turn === turn.round ? 0 : turn.turn, from, to);
 
-  /** Schedules what comes next, unless the client goes off first. */
-  function proceed(turn: Turn, time: number, outcome: Outcome | "upload"): void {
+  /** Schedules what comes next, unless the client goes off first. A transfer on the server's link runs on till `now`. */
+  function proceed(turn: Turn, now: number, time: number, outcome: Outcome | "upload"): void {
     const off = devices.alwaysAvailable ? Infinity : availableUntil(devices, turn.client, turn.start);
     if (isBefore(off, time)) outcome = "offline";
     if (outcome !== "upload") turn.outcome = outcome;
-    turn.end = Math.min(time, off);
+    turn.end = Math.max(now, Math.min(time, off));
     const next = outcome === "upload" ? "upload" : "end";
     push(state.events, { time: instantOf(turn.end), order: turn.order, next, turn });
   }
@@ -98,8 +98,8 @@ export function createTimeline(world: World, state: TimelineState): Timeline {
   function download(turn: Turn, now: number): void {
     const device = deviceOf(devices, turn.client);
     const arrived = device.latencySeconds + Math.max(now, turn.start + turn.sizes.down / device.downloadBytesPerSecond);
-    if (isBefore(turn.cutAt, arrived)) return proceed(turn, Math.max(now, turn.cutAt), "late");
-    if (loses(turn, SERVER, turn.client)) return proceed(turn, arrived, "lost");
+    if (isBefore(turn.cutAt, arrived)) return proceed(turn, now, turn.cutAt, "late");
+    if (loses(turn, SERVER, turn.client)) return proceed(turn, now, arrived, "lost");
     if (isBefore(turn.cutAt, arrived + turn.rows * device.secondsPerExample)) {
       const [local, size] = [localOf(turn.client), clientSize(world, turn.client)];
       const steps = stepsBeforeCut(local, size, turn, (rows) => arrived + rows * device.secondsPerExample);
@@ -110,6 +110,7 @@ export function createTimeline(world: World, state: TimelineState): Timeline {
     const failure = dropoutPoint(settings.seed, turn.client, turn.turn, device.dropout);
     proceed(
       turn,
+      now,
       arrived + (failure ?? 1) * turn.rows * device.secondsPerExample,
       failure === undefined ? "upload" : "dropped",
     );
@@ -119,7 +120,7 @@ export function createTimeline(world: World, state: TimelineState): Timeline {
   function deliver(turn: Turn, now: number): void {
     const device = deviceOf(devices, turn.client);
     const arrived = device.latencySeconds + Math.max(now, turn.sentAt + turn.sizes.up / device.uploadBytesPerSecond);
-    proceed(turn, arrived, loses(turn, turn.client, SERVER) ? "lost" : "used");
+    proceed(turn, now, arrived, loses(turn, turn.client, SERVER) ? "lost" : "used");
   }
 
   function charge(turn: Turn, now: number): void {
