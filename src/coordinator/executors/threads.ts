@@ -16,6 +16,8 @@ export async function threadExecutor(setup: Setup, threads: number): Promise<Exe
     // A thread then has its next task at hand, instead of waiting for the coordinator to wake.
     concurrentTasksPerWorker: 2,
     recordTiming: false,
+    // Little outlives a turn, and a small nursery stays in the cache.
+    resourceLimits: { maxYoungGenerationSizeMb: 12 },
   });
   // A thread that dies while idle is replaced, and one that dies at work rejects its tasks.
   pool.on("error", () => undefined);

@@ -31,6 +31,9 @@ export interface CohortResult {
 /** Some 64 leaves or more, for many workers to share, yet few enough that joining them costs little. */
 const leafFor = (reports: number): number => Math.min(Math.ceil(reports / 64), 16);
 
+/** Longer pieces go out as one task after another, since a task is copied several times on its way. */
+const MOST_TURNS = 2 ** 14;
+
 /** The most rows in one of the tasks that `pieces` would give. */
 function heaviestTask(reports: readonly Turn[], from: number, to: number, pieces: number): number {
   const middle = pieces > 1 ? splitPoint(from, to, leafFor(reports.length)) : undefined;
@@ -116,7 +119,7 @@ export function trainCohort(
   };
 
   async function reduce(from: number, to: number, pieces: number): Promise<CohortResult> {
-    const middle = pieces > 1 ? splitPoint(from, to, leaf) : undefined;
+    const middle = pieces > 1 || to - from > MOST_TURNS ? splitPoint(from, to, leaf) : undefined;
     if (middle === undefined || (store !== undefined && sharesState(from, middle, to))) {
       const [task, owners] = taskFor(cohort, from, to, sums.take(), store);
       const { losses, divergence, counts } = await executor.run(task);
@@ -130,7 +133,10 @@ export function trainCohort(
         states: owners.map((client, i) => [client, task.statesAfter[i]]),
       };
     }
-    const [left, right] = await Promise.all([reduce(from, middle, pieces / 2), reduce(middle, to, pieces / 2)]);
+    const [left, right] =
+      pieces > 1
+        ? await Promise.all([reduce(from, middle, pieces / 2), reduce(middle, to, pieces / 2)])
+        : [await reduce(from, middle, 1), await reduce(middle, to, 1)];
     sum(left.sum, left.sum, right.sum);
     sums.give(right.sum);
     if (left.masked && right.masked) {
