@@ -32,7 +32,7 @@ export interface CohortResult {
 const leafFor = (reports: number): number => Math.min(Math.ceil(reports / 64), 16);
 
 /** Longer pieces go out as one task after another, since a task is copied several times on its way. */
-const MOST_TURNS = 2 ** 14;
+const MOST_TURNS = 2 ** 12;
 
 /** The most rows in one of the tasks that `pieces` would give. */
 function heaviestTask(reports: readonly Turn[], from: number, to: number, pieces: number): number {

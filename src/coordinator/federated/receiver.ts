@@ -33,7 +33,11 @@ export interface Receiver {
   measures(): Measures;
 }
 
-const total = (values: readonly number[]): number => values.reduce((a, b) => a + b, 0);
+function total(plan: RoundPlan, weight: (plan: RoundPlan, i: number) => number): number {
+  let sum = 0;
+  for (let i = 0; i < plan.reports.length; i++) sum += weight(plan, i);
+  return sum;
+}
 
 export function createReceiver({ world, book }: LoopContext, method: FederatedMethod): Receiver {
   const { layout, settings } = world;
@@ -53,12 +57,12 @@ export function createReceiver({ world, book }: LoopContext, method: FederatedMe
   const centre = createVector(dtype, robust ? parameterCount(layout) : 0);
   book.arrays("centre", () => [centre]);
 
-  const baseWeights = ({ reports }: RoundPlan): number[] =>
-    reports.map(({ distinctRows }) => Math.min(weightOf(weighting, distinctRows), privacy?.maxWeight ?? Infinity));
-  const discounted = (plan: RoundPlan): number[] => baseWeights(plan).map((w, i) => w * (plan.discounts?.[i] ?? 1));
+  const baseWeight = ({ reports }: RoundPlan, i: number): number =>
+    Math.min(weightOf(weighting, reports[i].distinctRows), privacy?.maxWeight ?? Infinity);
+  const discounted = (plan: RoundPlan, i: number): number => baseWeight(plan, i) * (plan.discounts?.[i] ?? 1);
 
   function summedWeights(plan: RoundPlan): number[] {
-    const weights = method.weighsInStep ? plan.reports.map(() => 1) : discounted(plan);
+    const weights = plan.reports.map((_, i) => (method.weighsInStep ? 1 : discounted(plan, i)));
     if (privacy === undefined || plan.discounts === undefined) return weights;
     // One noise draw covers one report of a client, so its second in the same step counts for nothing.
     const seen = new Set<number>();
@@ -123,7 +127,7 @@ export function createReceiver({ world, book }: LoopContext, method: FederatedMe
         totals?.give(trained.masked);
       }
       if (trained !== undefined && singles !== undefined) combineSingles(plan, trained.collected, gradient);
-      const weight = total(discounted(plan));
+      const weight = total(plan, discounted);
       const summed = method.weighsInStep ? reports.length : weight;
       if (privacy !== undefined) {
         const deviation = (privacy.noiseMultiplier ?? 0) * (state.clipNorm ?? 0) * (privacy.maxWeight ?? 1);
@@ -132,7 +136,7 @@ export function createReceiver({ world, book }: LoopContext, method: FederatedMe
       } else if (summed > 0) {
         combine(model.subarray(0, trainableStart), [1 / summed], [sum.subarray(0, trainableStart)]);
       }
-      const divisor = privacy ? cohort * (privacy.meanWeight ?? 1) : total(baseWeights(plan));
+      const divisor = privacy ? cohort * (privacy.meanWeight ?? 1) : total(plan, baseWeight);
       if (reduction === "mean" && !method.weighsInStep) combine(gradient, [1 / divisor], [gradient]);
       receiveStages(stages, { round, values: gradient, tensors }, (i) => stream(seed, "stage receiver", i, round));
       // The true count would tell whether one client took part.

@@ -109,10 +109,11 @@ export function synchronousLoop(context: LoopContext, method: FederatedMethod): 
         return timeline.begin(client, turn, round, start, cutAt, picks.length);
       });
       state.now = closeRound(timeline, turns, start, options);
+      const wasted = turns.filter(({ outcome }) => outcome !== "used");
       const plan: RoundPlan = {
         round,
-        reports: turns.filter(({ outcome }) => outcome === "used"),
-        wasted: turns.filter(({ outcome }) => outcome !== "used"),
+        reports: wasted.length === 0 ? turns : turns.filter(({ outcome }) => outcome === "used"),
+        wasted,
         totals: timeline.totalsAt(state.now),
         measures: { participants: turns.length },
       };
