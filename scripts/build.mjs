@@ -1,11 +1,18 @@
 // Compiles the TypeScript, then makes what ships beside it.
 import { spawnSync } from "node:child_process";
-import { chmodSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
+import { fileURLToPath } from "node:url";
 
 const require = createRequire(import.meta.url);
 
-const compiled = spawnSync(process.execPath, [require.resolve("typescript/bin/tsc")], { stdio: "inherit" });
+const compiler = fileURLToPath(new URL("../node_modules/typescript/bin/tsc", import.meta.url));
+if (!existsSync(compiler)) {
+  // As under `npm install --global` from a git URL.
+  console.error("Building fedloom needs its development packages. Run `npm ci && npm pack`, and install that tarball.");
+  process.exit(1);
+}
+const compiled = spawnSync(process.execPath, [compiler], { stdio: "inherit" });
 if (compiled.status !== 0) process.exit(1);
 
 // Without a compiler the package still works, on its portable kernels.

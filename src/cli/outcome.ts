@@ -2,7 +2,7 @@
 import type { Summary } from "../coordinator/folder/stored-run";
 import { isBuiltInMetric, valueOf } from "../experiment/metrics";
 import type { ExecutionOptions } from "../study/options";
-import type { RunResult } from "../study/session";
+import type { RunResult } from "../study/results";
 import { EXIT, interruptSignal } from "./flags";
 import { aligned, counted, duration, metricValue, shellWord, size, whole } from "./format";
 import { describeUsage, showProgress } from "./progress";

@@ -3,7 +3,7 @@ import type { AuditResult } from "../algorithms/audit";
 import type { Measures, MetricsRow } from "../experiment/metrics";
 import { installPlugins } from "../experiment/plugins";
 import { methodOf, type World } from "../experiment/world";
-import { DivergedError } from "../shared/errors";
+import { DivergedError, InputError } from "../shared/errors";
 import { zeros } from "../shared/layout";
 import { copy, type Vector } from "../shared/vectors";
 import { pairwiseLoop } from "./decentralized/pairwise";
@@ -12,6 +12,7 @@ import { digestOf, evaluate } from "./evaluation";
 import { hire, type Execution, type Workforce } from "./executors";
 import { asynchronousLoop } from "./federated/asynchronous";
 import { synchronousLoop } from "./federated/synchronous";
+import { memoryShortage } from "./forecast";
 import { createLedger } from "./ledger";
 import { noTotals, type Loop, type LoopContext, type Totals, type TurnRecord } from "./loop";
 import { createStateBook, type SavedState, type Snapshot } from "./state";
@@ -122,6 +123,8 @@ async function begin(context: LoopContext, close: () => Promise<void>): Promise<
 /** Starts the workers, and evaluates round 0 or takes up `saved`. */
 export async function startSimulation(world: World, execution: Execution, saved?: SavedState): Promise<Simulation> {
   installPlugins(world.plugins);
+  const shortage = memoryShortage(world, execution.workers);
+  if (shortage !== undefined) throw new InputError(shortage);
   const workforce = await hire(world, execution);
   const cleanUps: (() => void)[] = [];
   const close = async (): Promise<void> => {

@@ -97,7 +97,9 @@ export function withChanges(source: Source, changes: Mapping = {}): Source {
     value: keys.reduce((tree, key) => withKey(tree, key, changes[key]), source.value),
     locate(path) {
       const changed = keys.find((key) => pathOf(key).every((part, i) => part === String(path[i])));
-      return changed === undefined ? source.locate(path) : `--set ${changed}: `;
+      if (changed === undefined) return source.locate(path);
+      // The message goes on with the key, so the same key is not said twice.
+      return pathOf(changed).length === path.length ? "--set " : `--set ${changed}: `;
     },
   };
 }

@@ -1,6 +1,6 @@
 /** What a run would be like, without running it. */
 import type { Summary } from "../coordinator/folder/stored-run";
-import { costOfRound, memoryOfRun } from "../coordinator/forecast";
+import { costOfRound, memoryOfRun, memoryShortage } from "../coordinator/forecast";
 import { partitionSummary, writePartition, type PartitionSummary } from "../data";
 import { plannedEpsilon } from "../experiment/privacy";
 import type { Experiment, Settings } from "../experiment/schema";
@@ -54,6 +54,8 @@ export async function inspect(experiment: Experiment | string, options: InspectO
   const { problem, layout } = world;
   const loaded = problem.type === "data" ? problem : undefined;
   const privacy = privacyOf(world);
+  const shortage = memoryShortage(world, options.workers);
+  if (shortage !== undefined) observer.warn(shortage);
   if (options.savePartition !== undefined) {
     if (loaded === undefined) throw new InputError("An objective has no rows, so there is no partition to save.");
     writePartition(options.savePartition, loaded.partition);

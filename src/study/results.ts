@@ -34,7 +34,7 @@ export function privacyOf({ settings: { privacy }, privacy: plan }: World): Summ
 }
 
 export function summarize(
-  { world, observer, startedAt }: Session,
+  { world, observer, startedAt, numericsVersion: begunUnder }: Session,
   simulation: Simulation,
   status: Status,
   message?: string,
@@ -44,7 +44,7 @@ export function summarize(
   const { numericsVersion, checksums, engine, versions } = originOf(world, observer.checksums);
   return {
     formatVersion: FORMAT_VERSION,
-    numericsVersion,
+    numericsVersion: begunUnder ?? numericsVersion,
     status,
     stoppedBy: status === "completed" ? simulation.stoppedBy() : undefined,
     message,

@@ -11,8 +11,9 @@ import { InputError } from "../shared/errors";
 import { loadWorld, type ExperimentOptions } from "./load";
 import { executionOf, observe, type ExecutionOptions, type Observer } from "./options";
 import { checkRepeatable, originDifferences, originOf, settingDifferences, storedExperiment } from "./provenance";
+import type { RunResult } from "./results";
 import type { RunOptions } from "./run";
-import { drive, type RunResult } from "./session";
+import { drive } from "./session";
 
 export type ResumeOptions = ExecutionOptions & ExperimentOptions & Pick<RunOptions, "report">;
 
@@ -62,17 +63,20 @@ export async function resume(directory: string, options: ResumeOptions = {}): Pr
     const source = withChanges(storedExperiment(directory), options.set);
     checkRepeatable(directory, source);
     const world = await loadWorld(source, observer);
-    const causes = originDifferences(summary, originOf(world, observer.checksums));
+    const { numericsVersion } = summary;
+    const origin = originOf(world, observer.checksums);
+    const causes = originDifferences(summary, { ...origin, numericsVersion });
     if (causes.length > 0)
       throw new InputError(
         `${directory}: the run cannot go on to the same result (${causes.join("; ")}). Restore that, or start a new run.`,
       );
     checkUnchanged(directory, world, summary, observer);
-    const output = {
-      folder: runFolder(directory),
-      report: options.report ?? true,
-    };
-    return await drive({ world, execution, observer, signal: options.signal, startedAt, output });
+    if (numericsVersion !== origin.numericsVersion)
+      observer.warn(
+        `The run began under numericsVersion ${numericsVersion} and goes on under ${origin.numericsVersion}, so no one release repeats its bits.`,
+      );
+    const output = { folder: runFolder(directory), report: options.report ?? true };
+    return await drive({ world, execution, observer, signal: options.signal, startedAt, numericsVersion, output });
   } finally {
     release();
   }

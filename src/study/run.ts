@@ -4,7 +4,8 @@ import type { Experiment } from "../experiment/schema";
 import { located } from "../experiment/source";
 import { experimentSource, loadWorld, type ExperimentOptions } from "./load";
 import { executionOf, observe, type ExecutionOptions } from "./options";
-import { drive, type RunResult, type Session } from "./session";
+import type { RunResult } from "./results";
+import { drive, type Session } from "./session";
 
 export interface RunOptions extends ExecutionOptions, ExperimentOptions {
   /** The run folder. Without one, nothing is written. */

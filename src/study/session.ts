@@ -16,8 +16,6 @@ import { originOf } from "./provenance";
 import { finish, summarize, type RunResult } from "./results";
 import { experimentText, pluginCopies } from "./stored-experiment";
 
-export type { RunResult };
-
 export interface Session {
   world: World;
   execution: Execution;
@@ -25,6 +23,8 @@ export interface Session {
   signal?: AbortSignal;
   /** When this session began, by `performance.now()`, moved back by the time that earlier ones took. */
   startedAt: number;
+  /** That of the release which began a resumed run. */
+  numericsVersion?: number;
   output?: {
     folder: RunFolder;
     report: boolean;

@@ -142,5 +142,11 @@ describe("verify and diff", () => {
       read("older", "summary.json").replace(/"numericsVersion": \d+/, '"numericsVersion": 0'),
     );
     expect((await verify(at("older"))).causes).toEqual([expect.stringContaining("numericsVersion")]);
+    const { summary } = await resume(at("older"), { set: { rounds: 10 } });
+    expect(summary).toMatchObject({
+      round: 10,
+      numericsVersion: 0,
+      warnings: [expect.stringContaining("numericsVersion")],
+    });
   });
 });
