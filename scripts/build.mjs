@@ -21,5 +21,7 @@ const { ok, message } = buildAddon();
 if (!ok) console.warn(message);
 
 const { experimentJsonSchema } = require("../dist/experiment/json-schema.js");
-writeFileSync(new URL("../dist/experiment.schema.json", import.meta.url), JSON.stringify(experimentJsonSchema()));
+const { studyJsonSchema } = require("../dist/study/compare/json-schema.js");
+for (const [name, schema] of Object.entries({ experiment: experimentJsonSchema(), study: studyJsonSchema() }))
+  writeFileSync(new URL(`../dist/${name}.schema.json`, import.meta.url), JSON.stringify(schema));
 chmodSync(new URL("../dist/cli/main.js", import.meta.url), 0o755);

@@ -1,6 +1,6 @@
 import type { Agreement } from "../study/verify";
 import { EXIT } from "./flags";
-import { counted } from "./format";
+import { counted } from "../report/format";
 
 /** Prints how two runs compare, and sets the exit code. `subject` names them. */
 export function tellAgreement(agreement: Agreement, subject: string, json: boolean | undefined): void {

@@ -6,7 +6,7 @@ import { availableKernels } from "../shared/kernels";
 import { buildAddon } from "../shared/kernels/build";
 import { packageVersion } from "../shared/versions";
 import { EXIT, jsonFlag } from "./flags";
-import { aligned, counted } from "./format";
+import { aligned, counted } from "../report/format";
 
 export function doctorCommand(program: Command): void {
   program

@@ -5,7 +5,7 @@ import { pathToFileURL } from "node:url";
 import { parse } from "yaml";
 import { codeOf, InputError, messageOf } from "../shared/errors";
 import { packageRoot } from "../shared/files";
-import { shellWord } from "./format";
+import { shellWord } from "../report/format";
 
 function starter(file: string): string {
   const text = readFileSync(join(packageRoot, "examples", "quickstart.yaml"), "utf8");

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { inspect, type Inspection, type InspectOptions } from "../study/inspect";
 import { jsonFlag, setFlag, workersFlag, type CommonFlags } from "./flags";
-import { aligned, counted, short, size, whole } from "./format";
+import { aligned, counted, short, size, whole } from "../report/format";
 import { privacyRows } from "./outcome";
 import { showProgress } from "./progress";
 

@@ -4,7 +4,7 @@ import { isBuiltInMetric, valueOf } from "../experiment/metrics";
 import type { ExecutionOptions } from "../study/options";
 import type { RunResult } from "../study/results";
 import { EXIT, interruptSignal } from "./flags";
-import { aligned, counted, duration, metricValue, shellWord, size, whole } from "./format";
+import { aligned, counted, duration, metricValue, shellWord, size, whole } from "../report/format";
 import { describeUsage, showProgress } from "./progress";
 
 const LABELS = {

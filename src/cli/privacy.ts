@@ -2,7 +2,7 @@ import { InvalidArgumentError, type Command } from "commander";
 import { epsilonOf, MOST_NOISE, noiseFor, type Accountant } from "../algorithms/accounting";
 import { InputError } from "../shared/errors";
 import { jsonFlag } from "./flags";
-import { aligned, counted } from "./format";
+import { aligned, counted } from "../report/format";
 
 interface PrivacyFlags {
   samplingRate: number;

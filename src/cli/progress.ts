@@ -3,7 +3,7 @@ import { SingleBar } from "cli-progress";
 import type { WorkerUsage } from "../coordinator/executors";
 import { valueOf, type MetricsRow } from "../experiment/metrics";
 import type { RunEvent } from "../study/options";
-import { aligned, counted, duration, metricValue, short, size, whole } from "./format";
+import { aligned, counted, duration, metricValue, short, size, whole } from "../report/format";
 
 export interface Progress {
   onEvent: (event: RunEvent) => void;
