@@ -82,6 +82,11 @@ describeWithServer("a coordinator", () => {
     await expect(run(experiment, { cluster: `${url}/99` })).rejects.toThrow("has no database 99");
   });
 
+  test("says so when the server's memory is full", async () => {
+    const { url } = await startServer(() => ["--maxmemory", "1"]);
+    await expect(run(experiment, { cluster: url })).rejects.toThrow(`${url}: the server's memory is full.`);
+  });
+
   test("names workers of another version or without --allow-code, and says what it waits for", async () => {
     const [server, home] = [await startServer(), scratch()];
     cpSync(join(root, "dist"), join(home, "dist"), { recursive: true });

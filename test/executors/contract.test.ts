@@ -12,9 +12,10 @@ import { bytesOf, shared, type NumberArray } from "../../src/shared/memory";
 import { writesOf, type Task, type TurnsTask } from "../../src/shared/protocol";
 import { createArena } from "../../src/study/cluster/arena";
 import { spread } from "../../src/study/cluster/spread";
+import { serveCluster } from "../../src/study/cluster/worker";
 import { clusterOf } from "../../src/study/options";
 import type { Setup } from "../../src/worker/entry";
-import { cleanUp, describeWithServer, scratch, startServer, startWorker, write } from "../cluster/harness";
+import { cleanUp, describeWithServer, scratch, startServer, write } from "../cluster/harness";
 import { createTrap, smallWorld, type Trap } from "../cluster/worlds";
 
 interface Recording {
@@ -214,10 +215,16 @@ describe("child processes", () =>
   }));
 
 describeWithServer("BullMQ", () => {
+  const leave = new AbortController();
   let cluster: string;
+  let serving: Promise<void>;
   beforeAll(async () => {
     cluster = (await startServer()).url;
-    await startWorker(cluster, "both", { args: ["--allow-code", "--workers", "2"] });
+    serving = serveCluster({ cluster, workers: 2, allowCode: true, signal: leave.signal });
+  });
+  afterAll(() => {
+    leave.abort();
+    return serving;
   });
   const open = async ({ world }: Setup): Promise<Executor> => {
     const settings = clusterOf({ cluster, taskAttempts: 2, onEvent: () => undefined }, () => undefined);

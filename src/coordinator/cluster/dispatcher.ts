@@ -44,7 +44,7 @@ export async function openDispatcher(
 
   function fail(error: unknown): void {
     const isOwn = error instanceof RunError || error instanceof InputError || (error as Error).name === "AbortError";
-    failure ??= isOwn ? (error as Error) : new RunError(`The server at ${address.shown}: ${link.describe(error)}.`);
+    failure ??= isOwn ? (error as Error) : new RunError(`${address.shown}: ${link.describe(error)}.`);
     for (const reject of waiters) reject(failure);
   }
 
@@ -103,7 +103,7 @@ export async function openDispatcher(
     const seconds = keepSeconds(advert);
     if (silent === 2 * NOTICEABLE) settings.waiting(`Waiting up to ${seconds} s for the server at ${address.shown}.`);
     if (silent * BEAT_MILLISECONDS > 1000 * seconds)
-      fail(new RunError(`The server at ${address.shown} has not answered for ${seconds} s. Restart it, and go on.`));
+      fail(new RunError(`The server at ${address.shown} has not answered for ${seconds} s. Restart it, and resume.`));
   }
 
   const timer = setInterval(beat, BEAT_MILLISECONDS);

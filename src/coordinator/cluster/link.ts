@@ -64,7 +64,10 @@ function checkServer({ shown }: Address, info: string): void {
 export async function connect(address: Address): Promise<Link> {
   const { host, port, db, username, password, tls } = address;
   const describe = (error: unknown): string => {
-    const text = (messageOf(error) || (codeOf(error) ?? "")).trim().split("\n")[0].replace(/\.$/, "");
+    // A refused transaction names its cause only here.
+    const [cause = error] = (error as { previousErrors?: unknown[] } | undefined)?.previousErrors ?? [];
+    if (/\bOOM\b/.test(messageOf(cause))) return "the server's memory is full. Raise its `maxmemory`";
+    const text = (messageOf(cause) || (codeOf(cause) ?? "")).trim().split("\n")[0].replace(/\.$/, "");
     return password === undefined ? text : text.replaceAll(password, "…");
   };
   const [control, bulk] = [0, 1].map(
