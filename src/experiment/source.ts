@@ -18,7 +18,11 @@ export interface Source {
 
 export function readSource(file: string): Source {
   const lineCounter = new LineCounter();
-  const document = parseDocument(decodeText(readInput(file)), { lineCounter, prettyErrors: false, merge: true });
+  // Text pasted from a web page may have no-break spaces where YAML needs real ones.
+  const text = decodeText(readInput(file))
+    .replaceAll(/\r(?!\n)/g, "\n")
+    .replaceAll(/(?<=^|[:,{[-])[ \u00a0]+/gm, (spaces) => " ".repeat(spaces.length));
+  const document = parseDocument(text, { lineCounter, prettyErrors: false, merge: true });
   const at = (offset: number): string => `${file}:${lineCounter.linePos(offset).line}: `;
   const [problem] = [...document.errors, ...document.warnings];
   if (problem !== undefined) {

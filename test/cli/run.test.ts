@@ -57,6 +57,14 @@ test.each([
 });
 
 test.each([
+  ["a byte-order mark and CRLF", `\uFEFF${points.replaceAll("\n", "\r\n")}`],
+  ["CR alone", points.replaceAll("\n", "\r")],
+  ["no-break spaces", points.replaceAll(" ", "\u00a0")],
+])("an experiment with %s reads as the clean one", async (_, text) => {
+  expect((await run(write("odd.yaml", text))).digest).toBe((await run(write("clean.yaml", points))).digest);
+});
+
+test.each([
   [["run", "absent.yaml"], "absent.yaml"],
   [["run", "points.yaml", "--workers", "many"], "--workers"],
   [["run", "points.yaml", "--set", "rounds"], "key=value"],
