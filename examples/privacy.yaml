@@ -1,5 +1,5 @@
 # What does privacy cost in accuracy? 2,000 clients hold 3 pictures each. The server's noise is chosen so that the whole
-# run spends exactly the budget epsilon, for any one client.
+# run spends the budget epsilon, for any one client.
 title: Accuracy against epsilon
 base:
   seed: 1

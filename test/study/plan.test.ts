@@ -85,7 +85,12 @@ test.each<[object, RegExp]>([
   [{ variants: [{ rounds: 1 }] }, /variants: expected keys and values/],
   [{ variants: { a: { algorithm: "gosip" } } }, /bad\.yaml:\d+: in a, algorithm: unknown algorithm "gosip".*gossip/],
   [{ variants: { a: { seed: 1 } } }, /all variants meet the same seeds/],
-  [{ grid: { clients: 4 } }, /grid\.clients: expected a list/],
+  [{ grid: { network: { messageLoss: [0] } } }, /grid\.network: give a list under a dotted key/],
+  [
+    { grid: { "algorithm.overlap": [true] }, variants: { a: {}, b: { algorithm: "fedavg" } } },
+    /add `algorithm\.overlap: null` to b/,
+  ],
+  [{ target: { bytes: 100 } }, /target\.bytes: this is a cost/],
   [{ grid: { clints: [4] } }, /unknown key "clints".*clients/],
   [{ grid: { clients: [4, -1] } }, /in base \(clients = -1\), clients: must be at least 1/],
   [{ grid: { [LR]: [1] }, ...tuned({ [LR]: [2] }) }, /is tuned, and .* is in the grid/],

@@ -79,3 +79,12 @@ test("the test labels have no say in the trials, even where the experiment stops
   // The results train on the validation rows too.
   expect(right.runs[0].final!.examplesProcessed).toBe(120 * right.runs[0].final!.round);
 });
+
+test("a count is searched in whole numbers, and the order of the keys makes no difference", async () => {
+  const keys = Object.entries({ "local.steps": { from: 1, to: 6 }, [LR]: { from: 0.01, to: 0.3 } });
+  const trialsOf = async (order: typeof keys) =>
+    (await compare(tuning(0, 1, { keys: Object.fromEntries(order), trials: 6 }))).results[0].trials;
+  const trials = await trialsOf(keys);
+  expect(trials.map(({ values }) => Number.isInteger(values["local.steps"]))).toEqual(Array(6).fill(true));
+  expect(await trialsOf(keys.toReversed())).toEqual(trials);
+});

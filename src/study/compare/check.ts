@@ -7,12 +7,13 @@ import { valueOf, type MetricsRow } from "../../experiment/metrics";
 import { isMapping, located, type Mapping } from "../../experiment/source";
 import type { World } from "../../experiment/world";
 import { sceneOf, type Scene } from "../../report";
+import { isMeasure } from "../../report/measures";
 import { InputError, suggest } from "../../shared/errors";
 import { loadWorld } from "../load";
 import { executionOf, observe, type ExecutionOptions, type RunEvent } from "../options";
 import { originOf, type Origin } from "../provenance";
 import { withoutTestRows } from "./job";
-import { COSTS, isCost, onValidation } from "./measures";
+import { isCost, onValidation } from "./measures";
 import { labelOf } from "./names";
 import { withKeys, type Entry, type LocatedPlan, type Plan } from "./plan";
 import { extremesOf } from "./search";
@@ -101,6 +102,12 @@ export async function checkPlan(
     throw new InputError(`${locate(path)}${path.join(".")}: this is the cost of reaching a target. Give \`target\`.`);
   }
 
+  const total = Object.keys(target ?? {}).find((metric) => !isMeasure(metric));
+  if (total !== undefined)
+    throw new InputError(
+      `${locate(["target", total])}target.${total}: this is a cost. Give a quality to reach, or set a budget in \`stop\`.`,
+    );
+
   async function start(
     index: number,
     value: Mapping,
@@ -129,7 +136,7 @@ export async function checkPlan(
 
   function demand(started: Start, entry: Entry, metric: string, path: string[]): void {
     if (measures(started, metric)) return;
-    const hint = suggest(metric, [...namesIn(started.row), ...(path[0] === "target" ? [] : COSTS)]);
+    const hint = suggest(metric, [...namesIn(started.row), ...(path[0] === "target" ? [] : ["rounds"])]);
     throw new InputError(`${locate(path)}${path.join(".")}: ${labelOf(entry)} does not measure ${metric}. ${hint}`);
   }
 

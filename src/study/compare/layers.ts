@@ -38,6 +38,13 @@ function ownerOf(layers: readonly Source[], value: Mapping, path: Path): Source 
   return layers[deepest === 0 ? 0 : depths.lastIndexOf(deepest)];
 }
 
+/** The layer that `source` holds at `path`. */
+export const within = (source: Source, path: string[], value: Mapping): Source => ({
+  value,
+  directory: source.directory,
+  locate: (inner) => source.locate([...path, ...inner]),
+});
+
 /** The layer of one dotted key. */
 export function keyLayer(key: string, value: unknown, directory: string, where: string): Source {
   return { value: withKey({}, key, value ?? {}), directory, locate: () => where };

@@ -1,6 +1,9 @@
 /** What the rows of a study are called, in tables and on disk. */
 import { isMapping, type Mapping } from "../../experiment/source";
 
+/** The only variant of a study that names none. */
+export const UNNAMED = "base";
+
 /** A value of the grid, such as `quantize (bits: 8)`. */
 export function valueText(value: unknown): string {
   if (value === null) return "none";

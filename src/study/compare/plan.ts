@@ -11,10 +11,10 @@ import {
   type Source,
 } from "../../experiment/source";
 import { InputError } from "../../shared/errors";
-import { flatten, keyLayer, merged } from "./layers";
-import { folderNamer, labelOf, valueText } from "./names";
+import { entryOf } from "./entry";
+import { within } from "./layers";
+import { folderNamer, UNNAMED, valueText } from "./names";
 import { isStudyKey, studySchema, type Space, type Study, type StudySettings } from "./schema";
-import { extremesOf } from "./search";
 
 /** One variant in one cell of the grid. */
 export interface Entry {
@@ -71,28 +71,11 @@ function withStudyChange(source: Source, key: string, value: unknown): Source {
   };
 }
 
-const within = (source: Source, path: string[], value: Mapping): Source => ({
-  value,
-  directory: source.directory,
-  locate: (inner) => source.locate([...path, ...inner]),
-});
-
 function cellsOf(grid: StudySettings["grid"]): Mapping[] {
   return Object.entries(grid).reduce<Mapping[]>(
     (cells, [key, values]) => cells.flatMap((cell) => values.map((value) => ({ ...cell, [key]: value }))),
     [{}],
   );
-}
-
-const covers = (outer: string, inner: string): boolean => `${inner}.`.startsWith(`${outer}.`);
-
-/** Refuses a key that another would silently overwrite. Each comes with its source, in the order of application. */
-function checkApart(keys: { key: string; where: string; role: string }[]): void {
-  for (const [i, { key, where, role }] of keys.entries()) {
-    if (key === "seed") throw new InputError(`${where}seed: all variants meet the same seeds. List them in \`seeds\`.`);
-    const lost = keys.slice(0, i).find((earlier) => covers(key, earlier.key));
-    if (lost) throw new InputError(`${where}${key} is ${role}, and ${lost.key} is ${lost.role}. Keep one of the two.`);
-  }
 }
 
 function seedsOf({ seeds }: StudySettings, base: Source): number[] {
@@ -101,61 +84,6 @@ function seedsOf({ seeds }: StudySettings, base: Source): number[] {
   if (typeof seed !== "number" || !Number.isSafeInteger(seed) || seed < 0)
     throw new InputError(`${base.locate(["seed"])}seed: give a whole number, 0 or more.`);
   return Array.from({ length: seeds }, (_, i) => seed + i);
-}
-
-/** Every dotted key that has a value. */
-function leavesOf(tree: Mapping, prefix = ""): [key: string, value: unknown][] {
-  return Object.entries(tree).flatMap(([key, value]) =>
-    isMapping(value) && Object.keys(value).length > 0 ? leavesOf(value, `${prefix}${key}.`) : [[prefix + key, value]],
-  );
-}
-
-async function entryOf(
-  { study, settings, base, everywhere }: { study: Source; settings: StudySettings; base: Source; everywhere: Mapping },
-  variant: string,
-  wholeCell: Mapping,
-): Promise<{ source: Source; spaces: Entry["spaces"]; cell: Mapping; warnings: string[] }> {
-  const { tune, ...changes } = settings.variants?.[variant] ?? {};
-  const leaves = leavesOf(changes);
-  // A baseline that removes a part, such as `privacy: null`, is left out of the grid and the search within that part.
-  const applying = (values: Mapping): Mapping =>
-    Object.fromEntries(
-      Object.entries(values).filter(([key]) => !leaves.some(([own, value]) => value === null && covers(own, key))),
-    );
-  const cell = applying(wholeCell);
-  const all = Object.entries({ ...applying(settings.tune.keys), ...tune?.keys });
-  const spaces = Object.fromEntries(all.filter((pair): pair is [string, Space] => pair[1] !== null));
-
-  const isDotted = (key: string): boolean => /[.[]/.test(key);
-  const part = (dotted: boolean): Mapping =>
-    Object.fromEntries(Object.entries(changes).filter(([key]) => isDotted(key) === dotted));
-  const own = within(study, ["variants", variant], part(false));
-  const keyed = (values: Mapping, role: string, where: (key: string) => string) =>
-    Object.entries(values).map(([key, value]) => ({ key, value, role, where: where(key) }));
-  const keys = [
-    ...keyed(cell, "in the grid", (key) => study.locate(["grid", key])),
-    ...keyed(applying(everywhere), "given by --set", (key) => `--set ${key}: `),
-    ...keyed(extremesOf(spaces)[0], "tuned", (key) =>
-      (tune && key in tune.keys ? own : study).locate(["tune", "keys", key]),
-    ),
-  ];
-  checkApart([...keyed("seed" in changes ? { seed: 0 } : {}, "", () => own.locate(["seed"])), ...keys]);
-  const warnings = keys
-    .filter(({ key }) => !(key in everywhere) && leaves.some(([leaf]) => covers(key, leaf)))
-    .map(({ key, role }) => `${own.locate([])}${variant} sets ${key}, which is ${role}, so its own value is not used.`);
-
-  const applied = [...keyed(part(true), "", (key) => own.locate([key])), ...keys];
-  const layers = [base, own, ...applied.map(({ key, value, where }) => keyLayer(key, value, study.directory, where))];
-  const value = applied.reduce(
-    // Removing a key must not bring its parent into being, as `compression.up: null` would.
-    (tree, { key, value }) =>
-      value === null && !leavesOf(tree).some(([leaf]) => covers(key, leaf) || covers(leaf, key))
-        ? tree
-        : withKey(tree, key, value),
-    merged(base.value, own.value) as Mapping,
-  );
-  const source = await flatten(layers, value, `in ${labelOf({ variant, cell })}, `);
-  return { source, spaces, cell, warnings };
 }
 
 const namesKeys = ({ tune, variants = {} }: StudySettings): boolean =>
@@ -176,8 +104,11 @@ export async function planOf(input: Study | string, set: Mapping = {}): Promise<
       `${study.locate([])}this is an experiment, for \`fedloom run\`. A study names it as its \`base\`, and lists \`variants\`.`,
     );
   }
+  // The schema would drop it without a word.
+  if (isMapping(study.value.variants) && Object.hasOwn(study.value.variants, "__proto__"))
+    throw new InputError(`${study.locate(["variants", "__proto__"])}variants: give __proto__ another name.`);
   const settings = parseSource(studySchema, study);
-  const { base: given, variants = { base: {} }, grid, target, reach, rankBy, metrics, statistic } = settings;
+  const { base: given, variants = { [UNNAMED]: {} }, grid, target, reach, rankBy, metrics, statistic } = settings;
   const folder = typeof input === "string" ? dirname(input) : ".";
   const base = withChanges(
     isMapping(given) ? within(study, ["base"], given) : readSource(isAbsolute(given) ? given : join(folder, given)),

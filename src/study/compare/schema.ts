@@ -8,14 +8,14 @@ const MAX_SEEDS = 10_000;
 const hasEntries = (mapping: object): boolean => Object.keys(mapping).length > 0;
 const isDistinct = (values: unknown[]): boolean =>
   new Set(values.map((value) => JSON.stringify(value))).size === values.length;
-const listOf = <T extends z.ZodType>(value: T) =>
-  z.array(value).min(1, "give at least one value.").refine(isDistinct, "a value appears twice. Remove one.");
+const listOf = <T extends z.ZodType>(value: T, error?: string) =>
+  z.array(value, { error }).min(1, "give at least one value.").refine(isDistinct, "a value appears twice. Remove one.");
 
 const range = options({
   from: z.number(),
   to: z.number(),
   scale: z.enum(["log", "linear"]).optional().describe("`log` if `from` is above 0, otherwise `linear`."),
-  whole: z.boolean().default(false).describe("Try whole numbers only."),
+  whole: z.boolean().default(false).describe("Try whole numbers only, as is done anyway for a count."),
   widen: z.boolean().default(true).describe("Go beyond the range when the best value is at its edge."),
 })
   .refine(({ from, to }) => from < to, "`from` must be below `to`.")
@@ -66,7 +66,7 @@ export const studySchema = options({
     .optional()
     .describe("Changes to the base, by name. Mappings merge; a list, or a mapping of another `type`, replaces."),
   grid: z
-    .record(z.string(), listOf(z.unknown()))
+    .record(z.string(), listOf(z.unknown(), "give a list under a dotted key, such as network.messageLoss: [0, 0.1]."))
     .default({})
     .describe("Dotted keys with lists of values. Every variant runs in every combination."),
   seeds: z

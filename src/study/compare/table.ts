@@ -2,8 +2,8 @@
 import type { Table } from "../../report";
 import { labelOf as metricLabel } from "../../report/measures";
 import type { Checked } from "./check";
-import { COSTS, isCost, type Cost } from "./measures";
-import { valueText } from "./names";
+import { columnOf, COSTS, isCost, type Cost } from "./measures";
+import { UNNAMED, valueText } from "./names";
 import type { VariantResult } from "./results";
 import type { Estimate } from "./statistics";
 
@@ -104,11 +104,14 @@ export function readableTable(plan: Checked, results: VariantResult[]): Table {
   const hasData = entries.some(({ origin }) => origin.engine !== "objective");
   const says = (cost: Cost): boolean =>
     (hasData || cost !== "examplesProcessed") && results.some(({ costs }) => (costs[cost].value ?? 0) > 0);
-  const costs = COSTS.filter((cost) => cost === rankBy || says(cost));
+  const costs = COSTS.filter(
+    (cost) => cost === rankBy || (says(cost) && (target || !metrics.includes(columnOf(cost)))),
+  );
   const columns: Column<string>[] = [
     ...gridKeys(plan).map((key): Column<string> => [key, ({ cell }) => valueText(cell[key])]),
-    ["Variant", ({ variant }) => variant],
   ];
+  if (columns.length === 0 || entries.some(({ variant }) => variant !== UNNAMED))
+    columns.push(["Variant", ({ variant }) => variant]);
   if (results.some((result) => completed(result) < seeds.length))
     columns.push(["Finished", (each) => share(completed(each))]);
   const cellOf = (name: string, estimate: Estimate, result: VariantResult): string =>
