@@ -51,7 +51,7 @@ function rulerOf(label: string, all: readonly Mark["at"][]): Ruler {
     tickRotate: isTilted ? -TILT_DEGREES : 0,
   };
   const room = isTilted ? Math.ceil(widest * Math.sin((TILT_DEGREES * Math.PI) / 180)) : 0;
-  return { options, at: (place) => row.indexOf(place as number), isNumeric, room };
+  return { options, at: (place) => row.indexOf(place), isNumeric, room };
 }
 
 export function sweepFigure(sweep: Sweep, prefix: string): Figure {
@@ -118,8 +118,8 @@ export function sweepFigure(sweep: Sweep, prefix: string): Figure {
       y: { ...vertical.options, inset: 10, grid: true },
       marks: [Plot.frame({ stroke: FAINT, strokeWidth: 0.8 }), marks],
     },
-    legend: lines.map(({ name, color, symbol, dash, isJoined }) => ({
-      name,
+    legend: lines.map(({ name, valued, color, symbol, dash, isJoined }) => ({
+      name: valued.length > 0 ? name : `${name} (no result)`,
       color,
       symbol,
       dash,

@@ -10,13 +10,20 @@ import type { Series } from "./view";
 
 const MAX_OF_A_KIND = 6;
 
-/** Who a picture is of: whole variants or whole cells where it can be said so. */
+/** The name, and each `key = value` of the cell. */
+const traitsOf = ({ name, cell }: Series): string[] => [name, ...(cell?.split(/, (?=\S+ = )/) ?? [])];
+
+/** Who a picture is of: what they alone have in common, or whole variants or cells, where it can be said so. */
 function owners(own: readonly Series[], all: readonly Series[]): string {
   const listed = (words: string[]): string => {
     const distinct = [...new Set(words)];
     return distinct.slice(0, 6).join("; ") + (distinct.length > 6 ? `; and ${distinct.length - 6} more` : "");
   };
   if (own.length === all.length) return "";
+  const common = traitsOf(own[0]).filter((trait) => own.every((one) => traitsOf(one).includes(trait)));
+  const sharing = all.filter((one) => common.every((trait) => traitsOf(one).includes(trait)));
+  if (sharing.length === own.length)
+    return common.filter((trait) => !all.every((one) => traitsOf(one).includes(trait))).join(", ");
   for (const key of ["name", "cell"] as const) {
     const values = new Set(own.map((one) => one[key]));
     if (all.filter((one) => values.has(one[key])).length === own.length)

@@ -76,7 +76,8 @@ function tuningSweeps(plan: Checked, results: VariantResult[]): Sweep[] {
         const own = trials.filter((trial) => trial.seed === seed && key in trial.values);
         return {
           name: variant,
-          isScattered: own.some(({ values }) => Object.keys(values).length > 1),
+          // A search for a cost abandons most trials, which would leave a line in pieces.
+          isScattered: isCost(tune.by) || own.some(({ values }) => Object.keys(values).length > 1),
           marks: own.map(({ values, score }) => ({ at: placeOf(values[key]), value: score })),
         };
       }),
