@@ -44,6 +44,6 @@ test("--json gives the results, report draws the study elsewhere, and a mistake 
   expect(await fedloom("compare", "a study.yaml", "--set", "seeds=many")).toEqual({
     code: 2,
     stdout: "",
-    stderr: "error: --set seeds: seeds: give the number of seeds, or a list of whole numbers.\n",
+    stderr: "error: --set seeds: give the number of seeds, or a list of whole numbers.\n",
   });
 });
