@@ -102,7 +102,8 @@ export function hostNodes(
         const divergence = trainer && !pretrained ? train(node, send.round, trainer) : undefined;
         if (divergence) return { divergence };
         const trained = pretrained?.(node) ?? end;
-        if (unmixed) addDifferences(unmixed(node), unmixed(node), models(node), ONE, [trained]);
+        const alone = unmixed?.(node);
+        if (alone) addDifferences(alone, alone, models(node), ONE, [trained]);
         visit(node, send, SEND, trained, sending);
         if (sharedEnd < size) copy(models(node).subarray(sharedEnd), trained.subarray(sharedEnd));
       }

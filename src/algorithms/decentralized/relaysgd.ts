@@ -13,7 +13,7 @@ function average(node: Node<{ missing?: z.output<typeof missing> }>, own: Vector
   const { options, model, nodes } = node;
   const terms = collect(own, inbox);
   const count = countOf(inbox);
-  if (options.missing === "count" || count === nodes) return scaledSum(model, 1 / count, terms);
+  if (count === nodes || options.missing === "count") return scaledSum(model, 1 / count, terms);
   blend(model, 1 / nodes, terms, [(nodes - count) / nodes, options.missing === "self" ? own : node.initial]);
 }
 

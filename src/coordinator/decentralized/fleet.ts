@@ -1,5 +1,5 @@
 /** The nodes' models and who is present, shared by the decentralized loops. */
-import { localLookup, rowsInNodeTurn } from "../../algorithms/local";
+import { batchRows, localLookup, rowsInNodeTurn } from "../../algorithms/local";
 import { attackerLookup } from "../../algorithms/stages/attackers";
 import { littleIsEnough, littleZ } from "../../algorithms/stages/robust";
 import type { Measures } from "../../experiment/metrics";
@@ -22,6 +22,8 @@ export interface Fleet {
   devices: Device[];
   /** The rows that a node processes in its turn number `turn`. */
   rowsIn(node: number, turn: number): number;
+  /** Whether every turn of a node has as many rows as its first. */
+  isSteady: boolean;
   /** Trains nodes in tasks of their own, which need no shared memory. Leaves their losses in `memory`. */
   train(round: number, turns: Pick<NodeTurn, "node" | "turn" | "round" | "start" | "end">[]): Promise<void>;
   models(round: number): Models;
@@ -98,6 +100,9 @@ export function createFleet({ world, workforce, book }: LoopContext): Fleet {
     modelOf,
     devices: ids.map((node) => deviceOf(world.devices, node)),
     rowsIn: (node, turn) => rowsInNodeTurn(locals[node], sizes[node], turn),
+    isSteady: locals.every(
+      (local, node) => local.steps === undefined || sizes[node] % batchRows(local, sizes[node]) === 0,
+    ),
 
     async train(round, turns) {
       const whole = turns.map((own) => ({

@@ -6,9 +6,28 @@ import { dropoutPoint } from "../../network/dropout";
 import { hasLeft, isActive, sideOf } from "../../network/faults";
 import { openTable } from "../../shared/slabs";
 import { piecesFor, ranges } from "../executors/executor";
-import { diverged, meanLoss, noTotals, type Loop, type LoopContext, type TurnRecord } from "../loop";
+import { diverged, meanLoss, noTotals, type Loop, type LoopContext, type Totals, type TurnRecord } from "../loop";
 import { groupMeeting, neighborMeeting, type Phase } from "./exchanges";
 import { createFleet } from "./fleet";
+import type { Traffic } from "./traffic";
+
+interface Work {
+  participants: number;
+  /** In seconds of computing. */
+  slowest: number;
+  examples: number;
+}
+
+function charge(totals: Totals, nodeBytes: Float64Array, { sent, received }: Traffic): void {
+  let [bytes, most] = [0, totals.maxNodeBytes];
+  for (let node = 0; node < nodeBytes.length; node++) {
+    const own = (nodeBytes[node] += sent[node] + received[node]);
+    if (own > most) most = own;
+    bytes += sent[node];
+  }
+  totals.bytesUp += bytes;
+  totals.maxNodeBytes = most;
+}
 
 export async function decentralizedLoop(
   context: LoopContext,
@@ -51,6 +70,20 @@ export async function decentralizedLoop(
     }
   }
 
+  /** Fills `rows` and `compute`. */
+  function planWork(presence: Int32Array, round: number): Work {
+    const work = { participants: 0, slowest: 0, examples: 0 };
+    for (let node = 0; node < clients; node++) {
+      rows[node] = presence[node] === 0 ? 0 : fleet.rowsIn(node, round);
+      compute[node] = rows[node] * devices[node].secondsPerExample;
+      work.slowest = Math.max(work.slowest, compute[node]);
+      work.examples += rows[node];
+      if (presence[node] !== 0) work.participants++;
+    }
+    return work;
+  }
+  let plan: Work | undefined;
+
   return {
     async advance(round) {
       const { totals, nodeBytes } = state;
@@ -68,13 +101,8 @@ export async function decentralizedLoop(
       }
       const presence = memory.presence[round % 2];
       if (world.faulty) takeAttendance(presence, round, start);
-      let [participants, slowest] = [0, 0];
-      for (let node = 0; node < clients; node++) {
-        rows[node] = presence[node] === 0 ? 0 : fleet.rowsIn(node, round);
-        compute[node] = rows[node] * devices[node].secondsPerExample;
-        slowest = Math.max(slowest, compute[node]);
-        if (presence[node] !== 0) participants++;
-      }
+      if (plan === undefined || world.faulty || !fleet.isSteady) plan = planWork(presence, round);
+      const { participants, slowest, examples } = plan;
       const present = (): number[] => devices.flatMap((_, node) => (presence[node] === 0 ? [] : [node]));
 
       if (trainedApart !== undefined) {
@@ -84,15 +112,12 @@ export async function decentralizedLoop(
           present().map((node) => ({ node, turn: round, round, start: fleet.modelOf(node), end: trainedApart(node) })),
         );
       }
-      const { sent, received, seconds } = await meeting.run(round, presence, overlapped ? atOnce : compute);
+      const traffic = await meeting.run(round, presence, overlapped ? atOnce : compute);
 
-      totals.simulatedSeconds = start + Math.max(slowest, seconds);
+      totals.simulatedSeconds = start + Math.max(slowest, traffic.seconds);
       totals.turns += participants;
-      for (let node = 0; node < clients; node++) {
-        totals.examplesProcessed += rows[node];
-        totals.bytesUp += sent[node];
-        totals.maxNodeBytes = Math.max(totals.maxNodeBytes, (nodeBytes[node] += sent[node] + received[node]));
-      }
+      totals.examplesProcessed += examples;
+      charge(totals, nodeBytes, traffic);
       const turns = (): TurnRecord[] =>
         present().map((client) => {
           return {
@@ -101,7 +126,7 @@ export async function decentralizedLoop(
             loss: memory.losses[client],
             start,
             end: start + compute[client],
-            bytes: sent[client],
+            bytes: traffic.sent[client],
             outcome: "used",
           };
         });

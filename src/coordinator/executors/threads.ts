@@ -17,7 +17,7 @@ export async function threadExecutor(setup: Setup, threads: number): Promise<Exe
     concurrentTasksPerWorker: 2,
     recordTiming: false,
     // Little outlives a turn, and a small nursery stays in the cache.
-    resourceLimits: { maxYoungGenerationSizeMb: 12 },
+    resourceLimits: { maxYoungGenerationSizeMb: 24 },
   });
   // A thread that dies while idle is replaced, and one that dies at work rejects its tasks.
   pool.on("error", () => undefined);

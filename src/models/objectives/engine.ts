@@ -1,7 +1,7 @@
 /** Losses and gradients of the analytic objectives. */
 import { normal, stream } from "../../shared/random";
 import { compile, each } from "../../shared/unrolled";
-import { combine, type Vector } from "../../shared/vectors";
+import type { Vector } from "../../shared/vectors";
 import type { Batch, Engine } from "../engine";
 import { functionsOf } from "./custom";
 import type { Objective } from "./objective";
@@ -79,19 +79,32 @@ function exactOf({ losses, dimensions: size }: Objective): Exact {
   }
 }
 
+type Descent = (out: Vector, x: Vector, rate: number, gradient: Vector) => void;
+
+function descentOf(size: number): Descent {
+  if (size <= WIDEST_UNROLLED)
+    return compile(`(out, x, rate, g) => { ${each(size, (j) => `out[${j}] = x[${j}] - rate * g[${j}];`)} }`) as Descent;
+  return (out, x, rate, gradient) => {
+    for (let j = 0; j < size; j++) out[j] = x[j] - rate * gradient[j];
+  };
+}
+
 /** Noise enters the gradient only. An objective has no examples, so the rows that `score` takes are client ids. */
 export function createObjectiveEngine(objective: Objective, seed: number): Engine {
   const size = objective.dimensions;
   const exact = exactOf(objective);
+  const descend = descentOf(size);
   const deviation = Math.sqrt(objective.noise / size);
   const scratch = new Float64Array(size);
 
-  const lossAndGradient = (model: Vector, { client, turn, step }: Batch, gradient: Vector): number => {
-    const loss = exact(model, client, gradient);
-    if (deviation > 0) {
-      const random = stream(seed, "gradient-noise", client, turn, step);
-      for (let j = 0; j < size; j++) gradient[j] += deviation * normal(random);
-    }
+  function addNoise(gradient: Vector, { client, turn, step }: Batch): void {
+    const random = stream(seed, "gradient-noise", client, turn, step);
+    for (let j = 0; j < size; j++) gradient[j] += deviation * normal(random);
+  }
+
+  const lossAndGradient = (model: Vector, batch: Batch, gradient: Vector): number => {
+    const loss = exact(model, batch.client, gradient);
+    if (deviation > 0) addNoise(gradient, batch);
     return loss;
   };
 
@@ -103,7 +116,7 @@ export function createObjectiveEngine(objective: Objective, seed: number): Engin
       for (let k = 0; k < batches.length; k++) {
         const x = k === 0 ? start : end;
         losses[k] = lossAndGradient(x, batches[k], scratch);
-        combine(end, [1, -rates[k]], [x, scratch]);
+        descend(end, x, rates[k], scratch);
       }
       return losses;
     },
