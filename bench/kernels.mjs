@@ -2,6 +2,7 @@
 // Usage: node bench/kernels.mjs [--kernels SET] [--profile] [--seconds S] [NAME…]. Needs `npm run build`.
 import { createRequire } from "node:module";
 import { parseArgs } from "node:util";
+import { percent, show, table } from "./measure.mjs";
 
 const load = (path) => createRequire(import.meta.url)(`../dist/${path}.js`);
 const { loadData, dataSchema } = load("data/index");
@@ -27,8 +28,13 @@ const { values: flags, positionals: names } = parseArgs({
     seconds: { type: "string", default: "1" },
   },
 });
+function refuse(message) {
+  console.error(message);
+  process.exit(2);
+}
+
 const kernels = chooseKernels(flags.kernels, console.warn);
-if (kernels === "portable") throw new Error("This benchmark times the C kernels.");
+if (kernels === "portable") refuse("This benchmark times the C kernels.");
 useKernels(kernels);
 
 function cpuMicroseconds() {
@@ -52,7 +58,7 @@ function fastest(work, seconds = Number(flags.seconds)) {
 
 const spin = () => nativePass("peak", [], [100_000], [0.5]);
 const peak = spin() / fastest(spin);
-console.log(`${kernels}: peak ${((2 * peak) / 1000).toFixed(0)} GFLOP/s`);
+console.log(`\nThe multiply-add peak of one core with ${kernels}: ${show((2 * peak) / 1000)} GFLOP/s`);
 
 /** Of one example's forward pass. */
 function multiplyAdds({ type, input, output, tensors }) {
@@ -83,10 +89,9 @@ function profile(plan, layout, data, batch, start) {
       totals.set(key, total);
     }
   }
-  for (const [key, { microseconds, work }] of totals) {
-    const share = work > 0 ? `${((100 * work) / peak / microseconds).toFixed(0).padStart(5)}% of peak` : "";
-    console.log(`    ${key.padEnd(30)}${microseconds.toFixed(1).padStart(10)} µs${share}`);
-  }
+  return [...totals].map(([key, { microseconds, work }]) => {
+    return [key, microseconds, work > 0 ? percent(work / peak / microseconds) : ""];
+  });
 }
 
 function timeTurn(name, { model, steps, rows, data }) {
@@ -107,12 +112,11 @@ function timeTurn(name, { model, steps, rows, data }) {
   // Three products a layer, less the first layer's input gradient. Skipped zeros count, so the share can pass 100%.
   const forward = allLayers(plan.layers).map(multiplyAdds);
   const work = steps * rows * (3 * forward.reduce((a, b) => a + b) - forward[0]);
-  console.log(
-    `${name.padEnd(12)}${`${steps} × ${rows} rows`.padEnd(14)}${microseconds.toFixed(1).padStart(10)} µs a turn` +
-      `${((1e6 * steps * rows) / microseconds).toFixed(0).padStart(10)} examples/s` +
-      `${((100 * work) / peak / microseconds).toFixed(0).padStart(6)}% of peak`,
-  );
-  if (flags.profile) profile(plan, layout, data, turns[0][0], start);
+  return {
+    cells: [`\`${name}\``, `${steps} × ${rows}`, microseconds, (1e6 * steps * rows) / microseconds],
+    share: work / peak / microseconds,
+    steps: flags.profile && profile(plan, layout, data, turns[0][0], start),
+  };
 }
 
 function timePasses() {
@@ -126,9 +130,8 @@ function timePasses() {
     allFinite: () => vectors.allFinite(a),
     divideByRoot: () => vectors.divideByRoot(out, a, b, 1, 1),
   };
-  for (const [name, pass] of Object.entries(passes)) {
-    console.log(`${name.padEnd(26)}${fastest(pass, 0.1).toFixed(1).padStart(10)} µs for ${out.length} floats`);
-  }
+  const row = table(`A pass over ${show(out.length)} floats`, "µs");
+  for (const [name, pass] of Object.entries(passes)) row(name, fastest(pass, 0.1));
 }
 
 const context = { seed: 0, warn: console.warn, checksum() {}, download() {} };
@@ -156,6 +159,16 @@ const workloads = {
   "char-lstm": { model: "char-lstm", steps: 1, rows: 10, data: text },
 };
 
-const isWanted = (name) => names.length === 0 || names.includes(name);
-for (const [name, workload] of Object.entries(workloads)) if (isWanted(name)) timeTurn(name, workload);
-if (isWanted("vectors")) timePasses();
+const wanted = names.length > 0 ? names : Object.keys(workloads);
+const stray = wanted.find((name) => name !== "vectors" && !Object.hasOwn(workloads, name));
+if (stray !== undefined) refuse(`There is no "${stray}". Choose from: ${Object.keys(workloads).join(", ")}, vectors.`);
+const turns = wanted.filter((name) => name !== "vectors").map((name) => timeTurn(name, workloads[name]));
+if (turns.length > 0) {
+  const row = table("One turn", "Steps × rows", "µs", "Examples a second", "Share of the peak");
+  for (const { cells, share } of turns) row(...cells, percent(share));
+}
+for (const { cells, steps } of turns.filter(({ steps }) => steps)) {
+  const row = table(`One step of ${cells[0]}`, "µs", "Share of the peak");
+  for (const step of steps) row(...step);
+}
+if (wanted.includes("vectors")) timePasses();

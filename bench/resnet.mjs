@@ -1,22 +1,22 @@
 // ResNet-20's training speed on one thread, on the kernels and on TensorFlow.js.
-// Usage, after `npm run build`: node bench/resnet.mjs [SECONDS_PER_ENGINE]
+// Usage, after `npm run build`: node bench/resnet.mjs [--kernels SET]
 import { createRequire } from "node:module";
-import { cpus } from "node:os";
+import { parseArgs } from "node:util";
+import { table } from "./measure.mjs";
 
 const require = createRequire(import.meta.url);
 const { dataSchema, loadData } = require("../dist/data");
 const { initialWeights, planModel } = require("../dist/models/built-in");
 const { createKernelEngine } = require("../dist/models/kernel-engine");
 const { chooseBackend, createTfjsEngine, processEnvironment } = require("../dist/models/tfjs");
-const { chooseKernels } = require("../dist/shared/kernels");
+const { chooseKernels, useKernels } = require("../dist/shared/kernels");
 const { makeLayout } = require("../dist/shared/layout");
 
 const BATCH_SIZE = 32;
-const seconds = Number(process.argv[2] ?? 10);
-if (!(seconds > 0)) {
-  console.error("Usage: node bench/resnet.mjs [SECONDS_PER_ENGINE]");
-  process.exit(2);
-}
+const SECONDS = 5;
+const { values: flags } = parseArgs({ options: { kernels: { type: "string", default: "auto" } } });
+const kernels = chooseKernels(flags.kernels, console.error);
+useKernels(kernels);
 
 const context = { seed: 1, warn: console.error, checksum() {}, download() {} };
 const { dataset: data } = await loadData(dataSchema.parse({ source: "fashion-mnist-small" }), 1, context);
@@ -34,24 +34,23 @@ function measure(name, engine) {
   const [, secondLoss] = [train(0), train(1)];
   const start = performance.now();
   let steps = 0;
-  while (performance.now() - start < 1000 * seconds) train(2 + steps++);
+  while (performance.now() - start < 1000 * SECONDS) train(2 + steps++);
   const speed = (1000 * steps * BATCH_SIZE) / (performance.now() - start);
-  console.log(`${speed.toFixed(0).padStart(10)}  ${secondLoss.toFixed(5).padStart(14)}  ${name}`);
+  row(name, speed, secondLoss.toFixed(5));
   engine.dispose?.();
 }
 
-console.log(`ResNet-20 with group norm, 28×28 images, batches of ${BATCH_SIZE}, on ${cpus()[0].model}`);
-console.log("examples/s  loss at step 2  engine");
-measure(`kernels (${chooseKernels("auto", console.error)})`, createKernelEngine(options));
+const row = table("ResNet-20 on one thread", "Examples a second", "Loss at step 2");
+measure(`Kernels, ${kernels}`, createKernelEngine(options));
 
 const native = await chooseBackend("auto");
 if (native.name === "native") {
   // This process has no other threads, so it can host the binding itself.
   Object.assign(process.env, processEnvironment(native, 0));
-  const name = `native TensorFlow.js ${native.version}, ${native.gpus > 0 ? "GPU" : "CPU"}`;
+  const name = `Native TensorFlow.js ${native.version}, ${native.gpus > 0 ? "GPU" : "CPU"}`;
   measure(name, await createTfjsEngine({ ...options, backend: "native" }));
 } else {
   console.error(`Native TensorFlow is left out: ${native.reason}.`);
 }
 const wasm = await chooseBackend("wasm");
-measure(`wasm TensorFlow.js ${wasm.version}`, await createTfjsEngine({ ...options, backend: "wasm" }));
+measure(`TensorFlow.js ${wasm.version} on wasm`, await createTfjsEngine({ ...options, backend: "wasm" }));

@@ -18,14 +18,21 @@ INLINE vec fold(vec a, vec b) { return zip_low(a, b) + zip_high(a, b); }
 
 // The totals of four sums, in the first four lanes.
 INLINE vec totals(vec a, vec b, vec c, vec d) {
+#if LANES == 8
+  // The same sums as below, by the few shuffles that are cheap on AVX2.
+  vec ac = SHUFFLE(a, c, 0, 1, 2, 3, 12, 13, 14, 15) + SHUFFLE(a, c, 4, 5, 6, 7, 8, 9, 10, 11);
+  vec bd = SHUFFLE(b, d, 0, 1, 2, 3, 12, 13, 14, 15) + SHUFFLE(b, d, 4, 5, 6, 7, 8, 9, 10, 11);
+  vec pairs = SHUFFLE(ac, bd, 0, 1, 8, 9, 4, 5, 12, 13) + SHUFFLE(ac, bd, 2, 3, 10, 11, 6, 7, 14, 15);
+  __m128 low = _mm256_castps256_ps128(pairs), high = _mm256_extractf128_ps(pairs, 1);
+  return _mm256_zextps128_ps256(_mm_shuffle_ps(low, high, 0x88) + _mm_shuffle_ps(low, high, 0xdd));
+#else
   vec all = fold(fold(a, c), fold(b, d));
 #if LANES == 16
   all += SHUFFLE(all, all, 8, 9, 10, 11, 12, 13, 14, 15, 0, 1, 2, 3, 4, 5, 6, 7);
   all += SHUFFLE(all, all, 4, 5, 6, 7, 0, 1, 2, 3, 12, 13, 14, 15, 8, 9, 10, 11);
-#elif LANES == 8
-  all += SHUFFLE(all, all, 4, 5, 6, 7, 0, 1, 2, 3);
 #endif
   return all;
+#endif
 }
 
 INLINE void dots_step(int rows, vec sums[][4], const float *const x[], const float *const w[], size_t k, size_t n) {

@@ -73,7 +73,13 @@ INLINE vec load_bytes(const uint8_t *from) {
   return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)from)));
 }
 INLINE vec load_some(const float *from, size_t n) { return _mm256_maskload_ps(from, first_lanes(n)); }
-INLINE void store_some(float *to, vec v, size_t n) { _mm256_maskstore_ps(to, first_lanes(n), v); }
+// A masked store takes some forty operations on AMD's CPUs.
+INLINE void store_some(float *to, vec v, size_t n) {
+  __m128 part = _mm256_castps256_ps128(v);
+  if (n & 4) _mm_storeu_ps(to, part), to += 4, part = _mm256_extractf128_ps(v, 1);
+  if (n & 2) _mm_storel_pi((__m64 *)to, part), to += 2, part = _mm_movehl_ps(part, part);
+  if (n & 1) _mm_store_ss(to, part);
+}
 #else
 INLINE uint32_t lane_bits(ivec where) { return vaddvq_s32((int32x4_t)(where & (ivec){1, 2, 4, 8})); }
 INLINE vec fused(vec a, vec b, vec c) { return vfmaq_f32(c, a, b); }
