@@ -3,7 +3,7 @@ import { InputError } from "../shared/errors";
 import { type ArrayType, type NumberArray, shared } from "../shared/memory";
 
 /** In one array. Indices then fit 32 bits. */
-export const MAX_VALUES = 2 ** 32 - 1;
+const MAX_VALUES = 2 ** 32 - 1;
 export const MAX_ROWS = 2 ** 31 - 1;
 export const MAX_FEATURES = 2 ** 24;
 export const MAX_CLASSES = 1_000_000;

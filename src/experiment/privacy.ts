@@ -53,7 +53,7 @@ export function epsilonAfter(exposures: Iterable<Exposure>, noiseMultiplier: num
 const MOST_CALIBRATED = 10_000_000;
 
 /** One turn's exposures, over all clients. */
-export function turnExposures(
+function turnExposures(
   world: World,
   { at, samplingRate }: Pick<PrivacyPlan, "at" | "samplingRate">,
 ): Exposure[] {

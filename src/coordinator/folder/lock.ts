@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { codeOf, InputError } from "../../shared/errors";
 import { writing } from "./writing";
 
-export const LOCK_FILE = "fedloom.lock";
+const LOCK_FILE = "fedloom.lock";
 
 interface Owner {
   host: string;
