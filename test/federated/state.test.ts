@@ -19,6 +19,12 @@ test("a billion clients have state only once they have trained", async () => {
   expect(summary).toMatchObject({ status: "completed", metrics: { examplesProcessed: 12 * 20 * 3 } });
 });
 
+test("a cohort whose states cannot fit in memory is refused before it starts", () => {
+  const data = { ...(blobs([20]).data as object), partition: { type: "resample", examples: 3 } };
+  const huge = { data, clients: 1e7, model: { type: "mlp", hidden: [100_000] }, algorithm: "scaffold" };
+  return expect(simulate({ ...world, ...huge })).rejects.toThrow(/InputError.*algorithm.cohort.*GB under scaffold/);
+});
+
 describe("personal tensors", () => {
   const personal = { ...world, model: { type: "mlp", hidden: [5], personal: ["2"] }, algorithm: "fedavg" };
 
