@@ -23,7 +23,7 @@ export function options<Shape extends z.ZodRawShape>(shape: Shape): Options<Shap
   return z.strictObject(shape, {
     error: (issue) =>
       issue.code === "unrecognized_keys"
-        ? issue.keys.map((key) => `unknown key "${key}". ${suggest(key, known)}`).join(" ")
+        ? [...new Set(issue.keys.flatMap((key) => [`unknown key "${key}".`, suggest(key, known)]))].join(" ")
         : undefined,
   });
 }

@@ -5,6 +5,7 @@ import { experimentSchema, type Experiment, type Settings } from "../experiment/
 import { located, parseSource, sourceOf, withChanges, type Mapping, type Source } from "../experiment/source";
 import type { World } from "../experiment/world";
 import type { LoadContext } from "../shared/context";
+import { InputError } from "../shared/errors";
 import type { Observer } from "./options";
 
 export interface ExperimentOptions {
@@ -13,7 +14,10 @@ export interface ExperimentOptions {
 }
 
 export function experimentSource(experiment: Experiment | string, { set }: ExperimentOptions): Source {
-  return withChanges(sourceOf(experiment), set);
+  const source = sourceOf(experiment);
+  if ("base" in source.value)
+    throw new InputError(`${source.locate(["base"])}this is a study. Use \`fedloom compare\`.`);
+  return withChanges(source, set);
 }
 
 const pluginsSchema = z.object({ plugins: experimentSchema.shape.plugins });

@@ -51,6 +51,7 @@ test.each([
   ],
   [`${points}seed: [1\n`, /bad\.yaml:\d: not valid YAML/],
   [`${points}rounds: 5\n`, /bad\.yaml:5: not valid YAML.*unique/],
+  ["base: world.yaml\nseeds: 3\n", /bad\.yaml:1: this is a study/],
   ["", /bad\.yaml: expected keys and values/],
 ])("bad input %# is named by file, line and key", async (text, message) => {
   await expect(run(write("bad.yaml", text))).rejects.toThrow(message);
