@@ -1,4 +1,5 @@
 import { Option, type Command } from "commander";
+import { setFlagsFromString } from "node:v8";
 import type { WorkerOptions } from "../study/cluster/worker";
 import { hidingPasswords, interruptSignal, kernelsFlag, wholeNumber } from "./flags";
 
@@ -11,6 +12,8 @@ export function workerCommand(program: Command): void {
     .option("--name <name>", "its name in messages and summaries (default: the host name and process id)")
     .option("--allow-code", "run the plug-ins and model modules that anyone with access to the server sends")
     .action(async (flags: Omit<WorkerOptions, "signal" | "log">) => {
+      // Models pass through a small heap, which V8 would otherwise collect in full after each of them.
+      setFlagsFromString("--heap-growing-percent=300");
       const { serveCluster } = await import("../study/cluster/worker");
       const signal = interruptSignal("Handing the tasks in progress back.");
       await serveCluster({ ...flags, signal, log: (message) => console.error(message) });

@@ -34,9 +34,14 @@ function cut(parts: readonly Uint8Array[]): Uint8Array[][] {
   return pieces;
 }
 
+const bufferOf = ({ buffer, byteOffset, length }: Uint8Array): Buffer => Buffer.from(buffer, byteOffset, length);
+
 export function scatter(bytes: Uint8Array, into: readonly Uint8Array[]): void {
   let at = 0;
-  for (const part of into) part.set(bytes.subarray(at, (at += part.length)));
+  for (const part of into) {
+    // `set` goes byte by byte into unaligned shared memory, while `fill` is a plain memcpy.
+    if (part.length > 0) bufferOf(part).fill(bytes.subarray(at, (at += part.length)));
+  }
 }
 
 export async function putBlob(
@@ -45,14 +50,15 @@ export async function putBlob(
   parts: readonly Uint8Array[],
   seconds: number,
 ): Promise<void> {
-  const pieces = cut(parts).map((stretches, i) => () => {
-    const [{ buffer, byteOffset, length }] = stretches;
-    const piece = stretches.length === 1 ? Buffer.from(buffer, byteOffset, length) : Buffer.concat(stretches);
-    // One transaction, so that no piece is ever left without an expiry.
-    return repliesOf(client.multi().hset(key, String(i), piece).expire(key, seconds));
-  });
-  for (let first = 0; first < pieces.length; first += PIECES_AT_ONCE)
-    await Promise.all(pieces.slice(first, first + PIECES_AT_ONCE).map((send) => send()));
+  const pieces = cut(parts);
+  const joined = (own: Uint8Array[]): Buffer => (own.length === 1 ? bufferOf(own[0]) : Buffer.concat(own));
+  for (let first = 0; first < pieces.length; first += PIECES_AT_ONCE) {
+    await Promise.all([
+      // The key gets its expiry as it is made. The pieces stay out of this transaction, which would copy them twice.
+      repliesOf(client.multi().hset(key, "pieces", pieces.length).expire(key, seconds)),
+      ...pieces.slice(first, first + PIECES_AT_ONCE).map((piece, i) => client.hset(key, first + i, joined(piece))),
+    ]);
+  }
 }
 
 /** Fills `into`. Nothing is written to it once the promise has settled. */

@@ -80,11 +80,12 @@ export async function openDispatcher(
     beats++;
     for (const [id, text] of Object.entries(answers)) {
       const answer = JSON.parse(text) as Answer;
+      present.delete(id);
       if (answer.refusal === undefined) present.set(id, { ...answer, beat: beats });
       else warn(`Worker ${answer.worker} takes no part: it ${answer.refusal}.`);
     }
     for (const [id, { beat }] of present) if (beats - beat > ABSENT) present.delete(id);
-    [silent, unmanned] = [0, slots() > 0 ? 0 : unmanned + 1];
+    [silent, unmanned] = [0, present.size > 0 ? 0 : unmanned + 1];
     if (unmanned === NOTICEABLE) {
       const flag = needs.code ? " --allow-code" : "";
       settings.waiting(`Waiting for a worker. Start one with: fedloom worker --cluster ${address.shown}${flag}`);

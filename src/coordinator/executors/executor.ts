@@ -66,8 +66,12 @@ export function ranges(length: number, pieces: number): [from: number, to: numbe
 }
 
 /** Enough pieces of work to even out the load, and no more. */
-export const piecesFor = ({ lanes, teamLanes = 1 }: Pick<Executor, "lanes" | "teamLanes">): number =>
-  lanes <= teamLanes ? 1 : 2 * Math.ceil(lanes / teamLanes);
+export function piecesFor({ lanes, teamLanes }: Pick<Executor, "lanes" | "teamLanes">): number {
+  if (teamLanes === undefined) return lanes === 1 ? 1 : 2 * lanes;
+  // Each piece costs a model's worth of traffic, so machines get one each where halving gives just that many.
+  const teams = Math.max(1, Math.ceil(lanes / teamLanes));
+  return (teams & (teams - 1)) === 0 ? teams : 2 * teams;
+}
 
 /** Runs one task for each slice of `items`, and returns their results in order. */
 export function runSlices<Item, T extends Task>(

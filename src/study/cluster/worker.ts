@@ -57,7 +57,7 @@ export async function serveCluster(options: WorkerOptions): Promise<void> {
   const link = await connect(address);
   const [{ control }, id, worlds] = [link, randomUUID(), createCache(SPARE_WORLD_BYTES)];
   const machine: Machine = { link, name, threads, kernels, allowCode, enter: gate(threads), worlds, log };
-  /** An entry is empty while its advert is being judged. */
+  /** An entry is empty while its advert is being judged, and is answered with no slots. */
   const known = new Map<string, { refusal?: string; shift?: Shift }>();
   const label = (posting: string): string => `queue ${posting.slice(0, 8)}`;
 
@@ -74,7 +74,6 @@ export async function serveCluster(options: WorkerOptions): Promise<void> {
   async function answer(isLeaving: boolean): Promise<unknown> {
     const batch = control.multi();
     for (const [posting, { refusal, shift }] of known) {
-      if (refusal === undefined && shift === undefined) continue;
       const isResting = !isLeaving && (await shift?.isResting());
       const own: wire.Answer = { worker: name, slots: isLeaving ? 0 : (shift?.slots ?? 0), refusal, isResting };
       batch.hset(wire.answersKey(posting), id, JSON.stringify(own)).expire(wire.answersKey(posting), ANSWER_SECONDS);
