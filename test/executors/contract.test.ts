@@ -1,5 +1,5 @@
 /** What every executor owes. Tasks are recorded from whole runs, and each executor must repeat them to the bit. */
-import { run, type Experiment } from "../../src";
+import { run, serveCluster, type Experiment } from "../../src";
 import { clusterWorkforce } from "../../src/coordinator/cluster/workforce";
 import { withRetries, type Executor } from "../../src/coordinator/executors/executor";
 import type * as Inline from "../../src/coordinator/executors/inline";
@@ -12,7 +12,6 @@ import { bytesOf, shared, type NumberArray } from "../../src/shared/memory";
 import { writesOf, type Task, type TurnsTask } from "../../src/shared/protocol";
 import { createArena } from "../../src/study/cluster/arena";
 import { spread } from "../../src/study/cluster/spread";
-import { serveCluster } from "../../src/study/cluster/worker";
 import { clusterOf } from "../../src/study/options";
 import type { Setup } from "../../src/worker/entry";
 import { cleanUp, describeWithServer, scratch, startServer, write } from "../cluster/harness";
