@@ -54,10 +54,10 @@ export function nodes(flags) {
 }
 
 export function largeNodes(flags) {
-  const set = { clients: 1000, rounds: 6, algorithm: methods.Gossip, checkpoint: { every: 3 } };
+  const set = { clients: 1000, rounds: 5, algorithm: methods.Gossip };
   const result = withFolder((out) => measure("workloads/relay.yaml", flags, { set, out }));
   const row = table("1,000 nodes that train the MLP", "ms a round", "Process seconds", "Peak MB");
-  row("Gossip, 6 rounds, 2 checkpoints", 1000 * result.secondsPerRound, result.processSeconds, result.peakMegabytes);
+  row("Gossip, 5 rounds and a checkpoint", 1000 * result.secondsPerRound, result.processSeconds, result.peakMegabytes);
 }
 
 export function growth(flags) {

@@ -26,7 +26,7 @@ function spoil(random, code, buffers) {
   const kind = below(random, 8);
   if (kind < 3) code[word] += pick([-17, -2, -1, 1, 2, 16, 1000]);
   else if (kind < 5) code[word] = pick([0, -1, 2 ** 30, 2 ** 31 - 1, -(2 ** 31)]);
-  else if (kind === 5) buffers[which] = tight(buffers[which], below(random, buffers[which].length));
+  else if (kind === 5) buffers[which] = tight(buffers[which], below(random, buffers[which].length || 1));
   else if (kind === 6) buffers[which] = tight(buffers[which], undefined, pick([Uint8Array, Int32Array, Float64Array]));
   else if (below(random, 2) === 0) buffers.splice(which, 1);
   else return [tight(code, word), ...buffers];
@@ -70,7 +70,7 @@ function check() {
           tally.refused++;
         }
       }
-      return 0;
+      return run(code, ...buffers);
     };
   for (const set of withRunners(guarded)) console.log(compareWithTwins(set, Number(count)));
   for (const set of withRunners(spoiling)) {
