@@ -5,6 +5,8 @@ import { aligned, counted, short, size, whole } from "../report/format";
 import { privacyRows } from "./outcome";
 import { showProgress } from "./progress";
 
+const LISTED_FEATURES = 30;
+
 function describe({
   experiment,
   clients,
@@ -22,6 +24,13 @@ function describe({
       "Rows",
       `${whole(data.trainRows)} training, ${whole(data.validationRows)} validation, ${whole(data.testRows)} test`,
     ]);
+  if (data?.features) {
+    const more = data.features.length - LISTED_FEATURES;
+    rows.push([
+      "Features",
+      data.features.slice(0, LISTED_FEATURES).join(", ") + (more > 0 ? `, and ${whole(more)} more` : ""),
+    ]);
+  }
   if (partition) {
     const { min, median, max } = partition.sizes;
     rows.push([

@@ -53,10 +53,7 @@ export function epsilonAfter(exposures: Iterable<Exposure>, noiseMultiplier: num
 const MOST_CALIBRATED = 10_000_000;
 
 /** One turn's exposures, over all clients. */
-function turnExposures(
-  world: World,
-  { at, samplingRate }: Pick<PrivacyPlan, "at" | "samplingRate">,
-): Exposure[] {
+function turnExposures(world: World, { at, samplingRate }: Pick<PrivacyPlan, "at" | "samplingRate">): Exposure[] {
   if (at !== "example") return [{ samplingRate, steps: 1 }];
   if (world.clients > MOST_CALIBRATED) {
     throw new InputError(
@@ -116,7 +113,8 @@ function chooseAnalysis(world: World, method: Method, level: PrivacySettings["le
     };
   const { cohort = 1, selection } = world.settings.algorithm as SynchronousOptions;
   if (selection.type === "poisson" && !clientsInterfere(world)) {
-    const analysis = "amplified by Poisson sampling, composed over the rounds";
+    const sampling = cohort < world.clients ? "amplified by Poisson sampling" : "every client is in every round";
+    const analysis = `${sampling}, composed over the rounds`;
     return { at: "server", cohort, samplingRate: cohort / world.clients, doubled: false, analysis };
   }
   const cause =

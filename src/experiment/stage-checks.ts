@@ -8,6 +8,7 @@ import { ruleOf } from "../algorithms/selection";
 import { attackerLookup } from "../algorithms/stages/attackers";
 import type { PrivacySettings } from "../algorithms/stages/options";
 import { fewestVectors } from "../algorithms/stages/robust";
+import { clientName } from "../data";
 import type { LoadContext } from "../shared/context";
 import { InputError, refuse } from "../shared/errors";
 import { checkCombinations } from "./combinations";
@@ -102,6 +103,25 @@ function checkPrivacy(world: World, method: Method, privacy: PrivacySettings): v
     refuse("local.lrRule", "it looks at the batch without noise. Use fixed under DP-SGD.");
 }
 
+const MOST_COMPARED = 100_000;
+
+function warnOfPrivacy(world: World, privacy: PrivacySettings, context: LoadContext): void {
+  const { clients, problem } = world;
+  const byExample = privacy.level === "example" && problem.type === "data";
+  const units = byExample ? problem.dataset.train.rows : clients;
+  if (privacy.delta > 1 / units)
+    context.warn(
+      `privacy.delta is above 1 in ${units}, so it allows one ${privacy.level}'s data to leak whole. Give a smaller one.`,
+    );
+  if (!byExample || privacy.noiseMultiplier !== undefined || clients > MOST_COMPARED) return;
+  const sizes = Array.from({ length: clients }, (_, client) => clientSize(world, client));
+  const least = sizes.reduce((a, b) => Math.min(a, b));
+  if (4 * least * clients < sizes.reduce((a, b) => a + b))
+    context.warn(
+      `All clients add the noise that the most exposed one needs, and client ${clientName(problem.partition, sizes.indexOf(least))} has only ${least} rows. A smaller batchSize lowers it.`,
+    );
+}
+
 function checkSecureSum(world: World, method: FederatedMethod, context: LoadContext): void {
   const secure = secureSumOf(world, method);
   if (secure === undefined) return;
@@ -163,6 +183,7 @@ export function checkStages(world: World, method: Method, context: LoadContext):
   checkAttack(world, context);
   checkAggregator(world, context);
   if (settings.privacy) checkPrivacy(world, method, settings.privacy);
+  if (settings.privacy) warnOfPrivacy(world, settings.privacy, context);
   if (isFederated(method)) checkSecureSum(world, method, context);
   if (settings.audit === undefined) return;
   if (settings.privacy === undefined)

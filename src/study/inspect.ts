@@ -18,7 +18,15 @@ export interface Inspection {
   experiment: Settings;
   clients: number;
   parameters: number;
-  data?: { trainRows: number; testRows: number; validationRows: number; shape: number[]; outputs: number };
+  data?: {
+    trainRows: number;
+    testRows: number;
+    validationRows: number;
+    shape: number[];
+    outputs: number;
+    /** For a table. A category is `column=value`. */
+    features?: string[];
+  };
   partition?: PartitionSummary;
   /** The graph that the method really uses. For one that changes, that of the first exchange. */
   graph?: GraphDescription & { topology: string; changing: boolean };
@@ -70,6 +78,7 @@ export async function inspect(experiment: Experiment | string, options: InspectO
       validationRows: loaded.validation.length,
       shape: loaded.dataset.shape,
       outputs: loaded.dataset.outputs,
+      features: loaded.featureNames,
     },
     partition: loaded && partitionSummary(loaded, LISTED_CLIENTS),
     graph: graphOf(world),

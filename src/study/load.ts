@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { buildWorld } from "../experiment/build";
+import { withHint } from "../experiment/hints";
 import { readPlugins, type Plugins } from "../experiment/plugins";
 import { experimentSchema, type Experiment, type Settings } from "../experiment/schema";
 import { located, parseSource, sourceOf, withChanges, type Mapping, type Source } from "../experiment/source";
@@ -28,7 +29,11 @@ async function parseWithPlugins(
 ): Promise<{ settings: Settings; plugins?: Plugins }> {
   const { plugins: paths = [] } = parseSource(pluginsSchema, source);
   const plugins = paths.length > 0 ? await readPlugins(paths, context) : undefined;
-  return { settings: parseSource(experimentSchema, source, plugins?.key), plugins };
+  try {
+    return { settings: parseSource(experimentSchema, source, plugins?.key), plugins };
+  } catch (error) {
+    throw withHint(error);
+  }
 }
 
 /** Checks an experiment's keys. It reads no input but the plug-ins. */

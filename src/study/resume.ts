@@ -76,7 +76,19 @@ export async function resume(directory: string, options: ResumeOptions = {}): Pr
         `The run began under numericsVersion ${numericsVersion} and goes on under ${origin.numericsVersion}, so no one release repeats its bits.`,
       );
     const output = { folder: runFolder(directory), report: options.report ?? true };
-    return await drive({ world, execution, observer, signal: options.signal, startedAt, numericsVersion, output });
+    const result = await drive({
+      world,
+      execution,
+      observer,
+      signal: options.signal,
+      startedAt,
+      numericsVersion,
+      output,
+    });
+    const { round, stoppedBy } = result.summary;
+    if (summary.status === "completed" && round === summary.round && stoppedBy !== undefined)
+      observer.warn(`No round was added: the run had finished, stopped by ${stoppedBy}.`);
+    return result;
   } finally {
     release();
   }

@@ -52,6 +52,8 @@ test.each([
   [`${points}seed: [1\n`, /bad\.yaml:\d: not valid YAML/],
   [`${points}rounds: 5\n`, /bad\.yaml:5: not valid YAML.*unique/],
   ["base: world.yaml\nseeds: 3\n", /bad\.yaml:1: this is a study/],
+  [points.replace("fedavg", "fedprox"), /FedProx is fedavg with local\.proximal/],
+  [`${points}local: { lr: 1 }`, /rates are local\.optimizer\.lr/],
   ["", /bad\.yaml: expected keys and values/],
 ])("bad input %# is named by file, line and key", async (text, message) => {
   await expect(run(write("bad.yaml", text))).rejects.toThrow(message);

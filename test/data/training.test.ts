@@ -1,6 +1,6 @@
 import seedrandom from "seedrandom";
 import { fedloom, write } from "../support/cli";
-import { run } from "../support/library";
+import { inspect, run } from "../support/library";
 
 test("a character LSTM learns a text file, federated", async () => {
   const train = write("verse.txt", "the quick brown fox jumps over the lazy dog. ".repeat(30));
@@ -34,4 +34,13 @@ test("a spreadsheet's table, with a client column and text labels, trains as it 
   const { metrics } = JSON.parse((await fedloom("run", file, "--json")).stdout);
   expect(metrics.reports).toBe(4);
   expect(metrics.testAccuracy).toBeGreaterThan(0.9);
+});
+
+test("numbers that are named like an id, or count upwards, get a warning", async () => {
+  const rows = Array.from({ length: 40 }, (_, row) => `${(row * 7) % 5},${100 + 2 * row},${row % 3},${row % 2}\n`);
+  const source = { type: "csv", train: write("ids.csv", `patientId,visit,acid,label\n${rows.join("")}`) };
+  const experiment = { clients: 2, rounds: 1, data: { source, normalize: true }, model: "linear", algorithm: "fedavg" };
+  const { warnings, data } = await inspect(experiment);
+  expect(data!.features).toEqual(["patientId", "visit", "acid"]);
+  expect(warnings).toEqual(["patientId", "visit"].map((name) => expect.stringContaining(`"${name}" is a feature`)));
 });

@@ -169,3 +169,11 @@ test.each([
     new RegExp(`^InputError.*${reason}`),
   ),
 );
+
+test.each([
+  [{ ...privacy, delta: 0.5 }, "delta is above 1 in 3"],
+  [{ level: "example", clipNorm: 1, epsilon: 4 }, "client 1 has only 4 rows"],
+])("%j gets a warning", async (own, warning) => {
+  const { warnings } = await inspect({ ...blobs([50, 4, 50]), rounds: 2, algorithm: "fedavg", privacy: own });
+  expect(warnings).toEqual([expect.stringContaining(warning)]);
+});

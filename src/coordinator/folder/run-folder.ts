@@ -40,13 +40,18 @@ export function checkVacant(directory: string, force: boolean, inputs: readonly 
   checkUnlocked(directory);
   const files = filesOfRun(directory);
   if (files.length === 0) return;
-  if (findSummary(directory) === undefined) {
+  const { status } = findSummary(directory) ?? {};
+  if (status === undefined) {
     throw new InputError(
       `${directory}: not a run folder, and a run would overwrite ${files[0]}. Give --out another folder.`,
     );
   }
-  if (!force)
-    throw new InputError(`${directory}: this folder holds a run. Give --out another folder, or --force to replace it.`);
+  if (!force) {
+    const held = status === "running" || status === "interrupted" ? "a run that `fedloom resume` can finish" : "a run";
+    throw new InputError(
+      `${directory}: this folder holds ${held}. Give --out another folder, or --force to replace it.`,
+    );
+  }
   const input = files.find((path) => inputs.includes(resolve(path)));
   if (input)
     throw new InputError(

@@ -33,6 +33,24 @@ function warnOfLookalikes(data: SourceData, features: Feature[], where: string, 
   for (const { name, categories } of features) check(`categories of "${name}"`, categories.names);
 }
 
+const ID_NAME = /(^|[ _.-]|^[Rr]ow)(id|Id|ID)$|[a-z](Id|ID)$/;
+/** Fewer rows may count upwards by chance. */
+const FEWEST_COUNTED = 20;
+
+/** An id that follows the order of the file can give the label or the client away. */
+function warnOfIds({ dataset: { train } }: SourceData, features: Feature[], where: string, context: ReadContext): void {
+  const { x, rows } = train;
+  if (x.length !== rows * features.length) return;
+  features.forEach(({ name, kind }, column) => {
+    let at = column + features.length;
+    while (at < x.length && Number.isInteger(x[at]) && x[at] > x[at - features.length]) at += features.length;
+    if (kind === "number" && (ID_NAME.test(name) || (rows >= FEWEST_COUNTED && at >= x.length)))
+      context.warn(
+        `${where}: "${name}" is a feature, and looks like an id. If it is one, list it in data.source.ignore.`,
+      );
+  });
+}
+
 async function readTables(format: Format, options: TableOptions, context: ReadContext): Promise<SourceData> {
   const files = listFiles(options, format.ending, context);
   const openAll = async (paths: string[]): Promise<Table[]> => {
@@ -56,6 +74,7 @@ async function readTables(format: Format, options: TableOptions, context: ReadCo
   const isImage = features[0].kind === "image";
   const data = assemble(train, test, isImage ? { divisor: 255, ...options, channels: "first" } : options, context);
   warnOfLookalikes(data, features, train.where, context);
+  if (options.features === undefined) warnOfIds(data, features, train.where, context);
   const { missing } = options;
   if (missing === "mean" || missing === "zero") fillMissing(data.dataset, features, missing, train.where);
   const isOneArray = data.dataset.shape.length > 1 || (features.length === 1 && features[0].shape.length > 0);

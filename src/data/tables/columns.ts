@@ -48,7 +48,6 @@ export function chooseFeatures(table: Table, options: TableOptions, context: Rea
         context.warn(`${path}: ${which} is left out. To use it, list it in data.source.features.`);
       return false;
     }
-    if (/^(row[ _]?)?id$/i.test(name)) context.warn(`${path}: "${name}" is a feature. Did you mean to ignore it?`);
     return true;
   };
   const chosen =

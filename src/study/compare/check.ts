@@ -12,6 +12,7 @@ import { InputError, suggest } from "../../shared/errors";
 import { loadWorld } from "../load";
 import { executionOf, observe, type ExecutionOptions, type RunEvent } from "../options";
 import { originOf, type Origin } from "../provenance";
+import { choicesOf, type Choices } from "./defaults";
 import { withoutTestRows } from "./job";
 import { isCost, onValidation } from "./measures";
 import { labelOf } from "./names";
@@ -23,6 +24,7 @@ import { attributed } from "./warnings";
 export interface CheckedEntry extends Entry {
   origin: Origin;
   scene: Scene;
+  choices: Choices;
 }
 
 /** A plan whose defaults follow from what its runs measure. */
@@ -154,7 +156,7 @@ export async function checkPlan(
     common = common.filter((metric) => valueOf(row, metric) !== undefined);
     unmeasured = unmeasured.filter((metric) => !measures(started, metric));
     for (const name of namesIn(row)) known.add(name);
-    entries.push({ ...entry, origin, scene: sceneOf(world) });
+    entries.push({ ...entry, origin, scene: sceneOf(world), choices: choicesOf(world, entry.experiment) });
     // Native TensorFlow runs in processes of its own, on every core or GPU.
     if (origin.engine === "tfjs-native" || lanes * memoryOfRun(world, 0) > totalmem() / 2) large.add(entry.folder);
   }

@@ -74,7 +74,9 @@ export async function entryOf(
   );
   const label = `in ${labelOf({ variant, cell })}, `;
   const source = await flatten(layers, value, label).catch((error: unknown) => {
-    const foreign = keys.find(({ key }) => messageOf(error).includes(`unknown key "${key.split(".").at(-1)}"`));
+    const foreign = keys.find(
+      ({ key }) => isDotted(key) && messageOf(error).includes(`unknown key "${key.split(".").at(-1)}"`),
+    );
     if (!(error instanceof InputError) || !foreign || Object.keys(settings.variants ?? {}).length < 2) throw error;
     throw new InputError(
       `${error.message}\nIf it is meant for other variants, add \`${foreign.key}: null\` to ${variant}.`,

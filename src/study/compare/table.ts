@@ -18,6 +18,7 @@ const NAMES = new Map([
   ["deployedAccuracy", "Accuracy"],
   ["deployedLoss", "Loss"],
   ["local.optimizer.lr", "Learning rate"],
+  ["algorithm.server.lr", "Server learning rate"],
 ]);
 export const nameOf = (key: string): string => NAMES.get(key) ?? (key.includes(".") ? key : metricLabel(key));
 

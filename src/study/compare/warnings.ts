@@ -1,5 +1,6 @@
 /** What a reader of a study's results must be told. It follows from the findings, so a resumed study tells the same. */
 import type { Checked } from "./check";
+import { differingDefaults } from "./defaults";
 import type { Outcome } from "./job";
 import { labelOf } from "./names";
 import { distinct, type Plan } from "./plan";
@@ -37,5 +38,5 @@ export function warningsOf(plan: Checked, findings: Findings): string[] {
       told.push(...messages.map((message) => ({ variant: entry.variant, message })));
     }
   }
-  return [...attributed(plan, told), ...doubts];
+  return [...attributed(plan, told), ...differingDefaults(plan.entries), ...doubts];
 }
