@@ -1,4 +1,5 @@
-import { blobs, column, meanOf, near, range, simulate, type Mapping } from "./harness";
+import { blobs, column, meanOf, near, range, type Mapping } from "./harness";
+import { run } from "../support/library";
 
 /**
  * Regression on inputs of zero, so the model is its bias b, and a row of target t has the loss (b - t)². All rows of a
@@ -18,7 +19,7 @@ function constants(targets: number[], data: Mapping, more: Mapping = {}): Mappin
 }
 
 async function scored(experiment: Mapping) {
-  const { model, summary } = await simulate(experiment);
+  const { model, summary } = await run(experiment);
   return { bias: model!["0.bias"].values[0], row: summary.metrics as unknown as Record<string, number> };
 }
 
@@ -85,9 +86,9 @@ test("deployed accuracy is the mean over the nodes' own models", async () => {
   const own: number[] = [];
   for (const node of range(3)) {
     const network = { leaves: [{ round: 1, nodes: range(3).toSpliced(node, 1) }] };
-    own.push((await simulate({ ...apart, network })).summary.metrics.testAccuracy!);
+    own.push((await run({ ...apart, network })).summary.metrics.testAccuracy!);
   }
-  const { summary } = await simulate({ ...apart, network: { messageLoss: 1 } });
+  const { summary } = await run({ ...apart, network: { messageLoss: 1 } });
   expect(new Set(own).size).toBeGreaterThan(1);
   expect(summary.metrics).toMatchObject({
     deployedAccuracy: expect.closeTo(meanOf(own), 12),
@@ -98,7 +99,7 @@ test("deployed accuracy is the mean over the nodes' own models", async () => {
 test.each(["fedavg", "relaysgd", "ad-psgd"])("evaluating changes nothing that %s trains", async (algorithm) => {
   const world = blobs([9, 12, 15]);
   const experiment = { ...world, data: { ...(world.data as object), holdout: 0.3 }, algorithm, rounds: 6 };
-  const watched = await simulate({ ...experiment, evaluate: { every: 1, fineTune: {} } });
+  const watched = await run({ ...experiment, evaluate: { every: 1, fineTune: {} } });
   expect(column(watched, "round")).toHaveLength(6);
-  expect((await simulate({ ...experiment, evaluate: { every: 100 } })).digest).toBe(watched.digest);
+  expect((await run({ ...experiment, evaluate: { every: 100 } })).digest).toBe(watched.digest);
 });

@@ -1,51 +1,17 @@
-/** Whole runs of the built library, and small worlds whose results can be worked out by hand. */
+/** Small worlds whose results can be worked out by hand. */
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { Worker } from "node:worker_threads";
 import { parse } from "csv-parse/sync";
-import type { Inspection, RunOptions, RunResult } from "../../src";
+import type { RunOptions, RunResult } from "../../src";
 import type { TurnRecord } from "../../src/coordinator/loop";
+import { run } from "../support/library";
 
 export type Mapping = Record<string, unknown>;
 
-interface Spy {
-  /** Each node's starting values, repeated to the model's length. */
-  starts?: number[][];
-  every?: number;
-}
-
-export interface Result extends RunResult {
-  /** With a spy: by round from 1, then by node. A node that was away has no entry. */
-  nodes: { model: number[]; scalars: number[]; state: Record<string, number[]> }[][];
-}
-
 const folder = mkdtempSync(join(tmpdir(), "fedloom-runs-"));
-const waiting = new Map<number, { resolve(result: never): void; reject(error: Error): void }>();
-let worker: Worker | undefined;
 let serial = 0;
-
-afterAll(async () => {
-  await worker?.terminate();
-  rmSync(folder, { recursive: true });
-});
-
-function ask<T>(call: string, experiment: Mapping | string, options: object, spy?: Spy): Promise<T> {
-  worker ??= new Worker(join(__dirname, "runner.cjs"))
-    .on("message", ({ id, result, error }) =>
-      error ? waiting.get(id)!.reject(new Error(error)) : waiting.get(id)!.resolve(result as never),
-    )
-    .on("error", (error) => waiting.forEach(({ reject }) => reject(error)));
-  const id = serial++;
-  worker.postMessage({ id, call, experiment, options, spy });
-  return new Promise((resolve, reject) => waiting.set(id, { resolve, reject }));
-}
-
-/** Inline unless `workers` says otherwise. A failure's message starts with the name of its class. */
-export const simulate = (experiment: Mapping | string, options: RunOptions = {}, spy?: Spy): Promise<Result> =>
-  ask("run", experiment, options, spy);
-
-export const inspect = (experiment: Mapping | string): Promise<Inspection> => ask("inspect", experiment, {});
+afterAll(() => rmSync(folder, { recursive: true }));
 
 export const freshPath = (ending = ""): string => join(folder, `${serial++}${ending}`);
 
@@ -61,7 +27,7 @@ export type LoggedTurn = TurnRecord & { round: number };
 export async function logged(experiment: Mapping, options: RunOptions = {}) {
   const out = freshPath();
   const save = { clientLog: true, ...(experiment.save as Mapping) };
-  const result = await simulate({ ...experiment, save }, { out, ...options });
+  const result = await run({ ...experiment, save }, { out, ...options });
   const log = parse(readFileSync(join(out, "clients.csv")), { columns: true, cast: true }) as LoggedTurn[];
   return { ...result, out, log };
 }

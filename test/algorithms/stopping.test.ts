@@ -1,7 +1,8 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { decodeSafetensors } from "../../src/shared/safetensors";
-import { blobs, logged, pulls, range, simulate } from "./harness";
+import { blobs, logged, pulls, range } from "./harness";
+import { run } from "../support/library";
 
 const stored = (...path: string[]): number[] =>
   [...decodeSafetensors(readFileSync(join(...path)), "").values()].flatMap((tensor) => [...tensor.values()]);
@@ -25,7 +26,7 @@ describe.each([
     [{ target: { squaredDistance: 1, trainLoss: 0.2 }, passes: 9 }, "target", 5],
   ])("under %j by %s after %i rounds, and evaluates the last", async (stop, stoppedBy, round) => {
     const evaluate = { every: "target" in stop ? 1 : 7 };
-    expect((await simulate({ ...world, stop, evaluate })).summary).toMatchObject({
+    expect((await run({ ...world, stop, evaluate })).summary).toMatchObject({
       stoppedBy,
       round,
       metrics: { round },
@@ -35,13 +36,13 @@ describe.each([
 
 test("a target is seen at the next evaluation", async () => {
   const stop = { target: { squaredDistance: 1 } };
-  const { metrics } = await simulate({ ...pulls([8]), algorithm: "fedavg", rounds: 20, stop, evaluate: { every: 2 } });
+  const { metrics } = await run({ ...pulls([8]), algorithm: "fedavg", rounds: 20, stop, evaluate: { every: 2 } });
   expect(metrics.map(({ round }) => round)).toEqual([0, 2, 4]);
 });
 
 test("an accuracy target is met from below", async () => {
   const stop = { target: { testAccuracy: 0.6 } };
-  const { metrics } = await simulate({ ...blobs([30, 30, 30]), algorithm: "fedavg", rounds: 100, stop });
+  const { metrics } = await run({ ...blobs([30, 30, 30]), algorithm: "fedavg", rounds: 100, stop });
   expect(metrics.findIndex(({ testAccuracy }) => testAccuracy! >= 0.6)).toBe(metrics.length - 1);
   expect(metrics.length).toBeGreaterThan(1);
 });
@@ -60,7 +61,7 @@ describe("a run that overshoots 8 by way of 4, 9.6, 13.84 and 14.736", () => {
 
   test("can watch another metric", async () => {
     // A round's training loss is that of the model before it.
-    const { summary } = await simulate({ ...world, evaluate: { every: 1, best: "trainLoss" } });
+    const { summary } = await run({ ...world, evaluate: { every: 1, best: "trainLoss" } });
     expect(summary).toMatchObject({ round: 5, best: { metric: "trainLoss", round: 3 } });
   });
 });
@@ -68,7 +69,7 @@ describe("a run that overshoots 8 by way of 4, 9.6, 13.84 and 14.736", () => {
 test("the best model is picked on validation rows where there are any", async () => {
   const world = blobs([30, 30]);
   const data = { ...(world.data as object), validation: 0.2 };
-  const { summary, metrics } = await simulate({ ...world, data, algorithm: "fedavg", rounds: 10 });
+  const { summary, metrics } = await run({ ...world, data, algorithm: "fedavg", rounds: 10 });
   const accuracies = metrics.map(({ validationAccuracy }) => validationAccuracy!);
   expect(summary.best).toMatchObject({
     metric: "deployedValidationAccuracy",

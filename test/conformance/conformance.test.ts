@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { simulate } from "../algorithms/harness";
+import { run } from "../support/library";
 
 interface Expected {
   tolerance: { relative: number; absolute: number };
@@ -16,7 +16,7 @@ const names = (readdirSync(folder, { recursive: true }) as string[])
 
 test.each(names)("%s gives the reference implementation's values", async (name) => {
   const expected: Expected = JSON.parse(readFileSync(join(folder, `${name}.expected.json`), "utf8"));
-  const { status, metrics, model } = await simulate(join(folder, `${name}.yaml`));
+  const { status, metrics, model } = await run(join(folder, `${name}.yaml`));
   expect(status).toBe("completed");
   expect(metrics).toHaveLength(expected.metrics.length);
 

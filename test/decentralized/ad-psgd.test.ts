@@ -1,4 +1,5 @@
-import { column, logged, mbps, near, pulls, range, simulate, speeds, trace, weightsOf } from "../algorithms/harness";
+import { column, logged, mbps, near, pulls, range, speeds, trace, weightsOf } from "../algorithms/harness";
+import { run } from "../support/library";
 
 test("a node averages with its neighbour, and then adds the step from its older model", async () => {
   const result = await logged({ ...pulls([4, 8]), devices: speeds([2, 3]), algorithm: "ad-psgd", rounds: 2 });
@@ -17,7 +18,7 @@ test("a node averages with its neighbour, and then adds the step from its older 
 test("a turn lasts its training and one exchange of models", async () => {
   const devices = { secondsPerExample: 2, uploadMbps: mbps(11) };
   const network = { latencySeconds: 0.5 };
-  const result = await simulate({ ...pulls([4, 8]), devices, network, algorithm: "ad-psgd", rounds: 2 });
+  const result = await run({ ...pulls([4, 8]), devices, network, algorithm: "ad-psgd", rounds: 2 });
   expect(column(result, "simulatedSeconds")).toEqual(near([3.5, 7]));
   expect(column(result, "bytes")).toEqual([44, 88]);
 });
@@ -56,7 +57,7 @@ test("a turn that fails ends where it would in a federated run", async () => {
 });
 
 test("pairs keep the mean under loss and sit-outs, and agree on it", async () => {
-  const { summary } = await simulate({
+  const { summary } = await run({
     clients: 6,
     rounds: 200,
     objective: "consensus",

@@ -1,4 +1,5 @@
-import { blobs, edges, inspect, pulls, range, simulate, type Mapping } from "../algorithms/harness";
+import { blobs, edges, pulls, range, type Mapping } from "../algorithms/harness";
+import { inspect, run } from "../support/library";
 
 const world = (clients: number, algorithm: Mapping | string, more: Mapping = {}): Mapping => ({
   clients,
@@ -29,7 +30,7 @@ test.each([
   [/can make the variance .* negative/, { ...batchNorm, algorithm: "d2" }],
   [/need [\d.]+ GB under all-reduce/, world(1e6, "all-reduce", { objective: { type: "consensus", dimensions: 1e6 } })],
 ])("refuses with %s", async (cause, experiment) => {
-  const failure = simulate(experiment);
+  const failure = run(experiment);
   await expect(failure).rejects.toThrow(/^InputError/);
   await expect(failure).rejects.toThrow(cause);
 });
@@ -50,7 +51,7 @@ test.each([
   [[], world(8, "relaysgd", lossy)],
   [[/nobody ever takes part/], world(8, "gossip", { network: { sitOut: 1 } })],
 ])("warns with %s", async (warnings, experiment) => {
-  const { summary } = await simulate(experiment);
+  const { summary } = await run(experiment);
   expect(summary.warnings).toEqual(warnings.map((warning) => expect.stringMatching(warning)));
 });
 
@@ -58,7 +59,7 @@ test("every method runs on one node and on two", async () => {
   const names = "all-reduce gossip quasi-global-momentum gradient-tracking d2 exact-diffusion push-sum relaysgd";
   for (const algorithm of `${names} relaysum-mix moshpit ad-psgd`.split(" ")) {
     for (const targets of [[3], [2, 4]]) {
-      const { model } = await simulate({ ...pulls(targets, 0.3), algorithm, rounds: 300, evaluate: { every: 300 } });
+      const { model } = await run({ ...pulls(targets, 0.3), algorithm, rounds: 300, evaluate: { every: 300 } });
       expect([algorithm, model!.x.values[0]]).toEqual([algorithm, expect.closeTo(3, 6)]);
     }
   }

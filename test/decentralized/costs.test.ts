@@ -1,6 +1,7 @@
 /** Seconds and bytes, worked out by hand. A message is 1 byte, plus 2 and the contents for each part below 256 bytes. */
 import { pack } from "msgpackr";
-import { column, fileWith, inspect, logged, mbps, near, pulls, range, simulate, speeds } from "../algorithms/harness";
+import { column, fileWith, logged, mbps, near, pulls, range, speeds } from "../algorithms/harness";
+import { inspect, run } from "../support/library";
 
 /** Twelve float64 values: 96 bytes. Every link carries 100 bytes a second, after half a second. A step takes 2 s. */
 const world = {
@@ -41,7 +42,7 @@ test.each([
   [{ type: "all-reduce", collective: "tree" }, 6 * whole, 4 * whole, 2 + 3 * send(whole) + send(2 * whole)],
   [{ type: "moshpit" }, 8 * lengthOf(48), 4 * lengthOf(48), 2 + 2 * send(lengthOf(48))],
 ])("%j sends %i bytes a round, as inspect foretells", async (algorithm, bytes, busiest, seconds) => {
-  const result = await simulate({ ...world, algorithm });
+  const result = await run({ ...world, algorithm });
   expect(column(result, "bytes")).toEqual([bytes, 2 * bytes, 3 * bytes]);
   expect(column(result, "maxNodeBytes")).toEqual([busiest, 2 * busiest, 3 * busiest]);
   expect(column(result, "simulatedSeconds")).toEqual(near([seconds, 2 * seconds, 3 * seconds]));
@@ -51,22 +52,22 @@ test.each([
 
 test("a hub's downlink is shared among the messages that it receives", async () => {
   const devices = { downloadMbps: mbps(100) };
-  const result = await simulate({ ...world, devices, algorithm: { type: "gossip", topology: "star" }, rounds: 1 });
+  const result = await run({ ...world, devices, algorithm: { type: "gossip", topology: "star" }, rounds: 1 });
   expect(column(result, "simulatedSeconds")).toEqual(near([send(3 * whole)]));
 });
 
 test("a round waits for the last message, which need not come from the slowest node", async () => {
   const devices = { file: fileWith(`secondsPerExample,uploadMbps\n5,${mbps(99)}\n3,${mbps(11)}\n1,${mbps(99)}\n`) };
-  const result = await simulate({ ...pulls([0, 0, 0]), devices, algorithm: "gossip", rounds: 1 });
+  const result = await run({ ...pulls([0, 0, 0]), devices, algorithm: "gossip", rounds: 1 });
   expect(column(result, "simulatedSeconds")).toEqual(near([5 + 22 / 99]));
-  const chain = await simulate({ ...pulls([0, 0, 0]), devices, algorithm: "gradient-tracking", rounds: 1 });
+  const chain = await run({ ...pulls([0, 0, 0]), devices, algorithm: "gradient-tracking", rounds: 1 });
   expect(column(chain, "simulatedSeconds")).toEqual(near([3 + 42 / 11]));
 });
 
 test("a lost gossip message costs what any other does, and nothing is sent to a node that is away", async () => {
-  const lossy = await simulate({ ...world, algorithm: "gossip", network: { messageLoss: 0.5 } });
+  const lossy = await run({ ...world, algorithm: "gossip", network: { messageLoss: 0.5 } });
   expect(column(lossy, "bytes")).toEqual([8, 16, 24].map((messages) => messages * whole));
-  const shrunk = await simulate({ ...world, algorithm: "gossip", network: { leaves: [{ round: 2, nodes: [0] }] } });
+  const shrunk = await run({ ...world, algorithm: "gossip", network: { leaves: [{ round: 2, nodes: [0] }] } });
   expect(column(shrunk, "bytes")).toEqual([8, 12, 16].map((messages) => messages * whole));
 });
 
@@ -74,8 +75,8 @@ test.each([{ type: "all-reduce" }, { type: "all-reduce", collective: "tree" }, {
   "%j sends lost messages again, for the same model at 1 / (1 - loss) times the bytes",
   async (algorithm) => {
     const long = { ...world, algorithm, rounds: 400, evaluate: { every: 400 } };
-    const perfect = (await simulate(long)).summary.metrics;
-    const lossy = (await simulate({ ...long, network: { ...world.network, messageLoss: 0.2 } })).summary.metrics;
+    const perfect = (await run(long)).summary.metrics;
+    const lossy = (await run({ ...long, network: { ...world.network, messageLoss: 0.2 } })).summary.metrics;
     expect(lossy.digest).toBe(perfect.digest);
     expect(lossy.bytes / perfect.bytes).toBeCloseTo(1.25, 1);
     expect(lossy.simulatedSeconds).toBeGreaterThan(1.1 * perfect.simulatedSeconds);

@@ -1,5 +1,6 @@
 import { buildFaults, isActive, isLost, networkSchema, sideOf } from "../../src/network/faults";
-import { blobs, column, edges, logged, meanOf, near, pulls, range, simulate, speeds } from "../algorithms/harness";
+import { blobs, column, edges, logged, meanOf, near, pulls, range, speeds } from "../algorithms/harness";
+import { run } from "../support/library";
 import { total, trace, type Mapping } from "../algorithms/harness";
 import { forAll, graphs, neighborsIn, trees, type Sample } from "./graphs";
 
@@ -20,7 +21,7 @@ async function expectToFollow(sample: Sample, algorithm: Mapping, rule: Rule): P
   const { size, pairs, starts } = sample;
   const targets = starts.map(([first]) => first);
   const experiment = { ...pulls(targets), network, algorithm: { ...algorithm, topology: edges(pairs) } };
-  const { nodes } = await simulate({ ...experiment, seed: size, rounds: ROUNDS }, {}, {});
+  const { nodes } = await run({ ...experiment, seed: size, rounds: ROUNDS }, {}, {});
   const faults = buildFaults(networkSchema.parse(network), size, { seed: size, warn() {} } as never);
   let models = targets.map(() => 0);
   for (let round = 1; round <= ROUNDS; round++) {
@@ -86,13 +87,13 @@ describe("all-reduce on nodes that jump to 0, 2, 4 and 10", () => {
   const world = { ...pulls([0, 2, 4, 10], 1), algorithm: "all-reduce", rounds: 3 };
 
   test("averages each side of a partition, and all once it heals", async () => {
-    const result = await simulate({ ...world, network: { partitions: [{ untilRound: 2, nodes: [0, 1] }] } });
+    const result = await run({ ...world, network: { partitions: [{ untilRound: 2, nodes: [0, 1] }] } });
     expect(column(result, "consensus")).toEqual([9, 9, 0]);
   });
 
   test("scores only the members", async () => {
     const churn = { joins: [{ round: 2, nodes: [3] }], leaves: [{ round: 3, nodes: [0, 1] }] };
-    const result = await simulate({ ...world, network: churn });
+    const result = await run({ ...world, network: churn });
     expect(column(result, "participants")).toEqual([3, 4, 2]);
     // They agree on 2, 4 and 7, and the optimum of all four is 4.
     expect(column(result, "squaredDistance")).toEqual(near([4, 0, 9]));
@@ -105,7 +106,7 @@ describe("all-reduce on nodes that jump to 0, 2, 4 and 10", () => {
       [2, 20, 21],
       [3, 0, 0],
     ]);
-    const result = await simulate({ ...world, devices: { ...speeds([1, 1, 1, 1]), availability } });
+    const result = await run({ ...world, devices: { ...speeds([1, 1, 1, 1]), availability } });
     expect(column(result, "simulatedSeconds")).toEqual([6, 21]);
     expect(column(result, "participants")).toEqual([2, 1]);
     expect(result.summary.warnings).toEqual([expect.stringMatching(/no node is ever available from second 21/)]);
@@ -115,13 +116,13 @@ describe("all-reduce on nodes that jump to 0, 2, 4 and 10", () => {
 test("under message loss, gossip agrees on a wrong value, and meanDrift says by how much", async () => {
   const starts = [[1], [5], [-2], [8]];
   const world = { clients: 4, rounds: 200, objective: "consensus", algorithm: { type: "gossip" } };
-  const { summary, model } = await simulate({ ...world, network: { messageLoss: 0.3 } });
-  const start = await simulate({ ...world, rounds: 0 });
+  const { summary, model } = await run({ ...world, network: { messageLoss: 0.3 } });
+  const start = await run({ ...world, rounds: 0 });
   expect(summary.metrics.consensus).toBeLessThan(1e-20);
   expect(summary.metrics.meanDrift).toBeGreaterThan(1e-4);
   expect(summary.metrics.meanDrift).toBeCloseTo((model!.x.values[0] - start.model!.x.values[0]) ** 2, 12);
 
-  const { nodes } = await simulate({ ...world, network: { sitOut: 0.3 } }, {}, { starts });
+  const { nodes } = await run({ ...world, network: { sitOut: 0.3 } }, {}, { starts });
   expect(meanOf(nodes[199].filter(Boolean).map(({ model }) => model[0]))).toBeCloseTo(3, 9);
 });
 
@@ -129,7 +130,7 @@ describe("on uneven quadratics,", () => {
   const endOf = async (algorithm: string, faults: Mapping) => {
     const local = { optimizer: { type: "sgd", lr: 0.2 } };
     const world = { clients: 5, rounds: 600, objective: "random-quadratics", local, evaluate: { every: 600 } };
-    return (await simulate({ ...world, algorithm, network: faults })).summary;
+    return (await run({ ...world, algorithm, network: faults })).summary;
   };
 
   test.each(["d2", "exact-diffusion", "gradient-tracking"])(
@@ -150,7 +151,7 @@ describe("on uneven quadratics,", () => {
 test.each(["gossip", "relaysgd", "push-sum", "all-reduce", "moshpit", "ad-psgd"])(
   "%s leaves its models alone when every turn fails",
   async (algorithm) => {
-    const { metrics } = await simulate({ ...blobs([4, 4, 4, 4]), algorithm, devices: { dropout: 1 }, rounds: 2 });
+    const { metrics } = await run({ ...blobs([4, 4, 4, 4]), algorithm, devices: { dropout: 1 }, rounds: 2 });
     expect(metrics[2]).toMatchObject({ digest: metrics[0].digest, bytes: 0, examplesProcessed: 0 });
   },
 );

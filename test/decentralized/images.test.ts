@@ -2,13 +2,14 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { parse } from "yaml";
-import { simulate, type Mapping } from "../algorithms/harness";
+import { type Mapping } from "../algorithms/harness";
+import { run } from "../support/library";
 
 const { base } = parse(readFileSync(join(__dirname, "../../examples/skewed-nodes.yaml"), "utf8")) as { base: Mapping };
 
 async function accuracyOf(algorithm: string, lr: number, messageLoss = 0): Promise<number> {
   const local = { ...(base.local as Mapping), optimizer: { type: "sgd", lr } };
-  const { summary } = await simulate({ ...base, local, algorithm, network: { messageLoss }, evaluate: { every: 400 } });
+  const { summary } = await run({ ...base, local, algorithm, network: { messageLoss }, evaluate: { every: 400 } });
   return summary.metrics.deployedAccuracy!;
 }
 

@@ -1,15 +1,5 @@
-import {
-  blobs,
-  edges,
-  fileWith,
-  largestGap,
-  meanOf,
-  near,
-  range,
-  simulate,
-  total,
-  type Mapping,
-} from "../algorithms/harness";
+import { blobs, edges, fileWith, largestGap, meanOf, near, range, total, type Mapping } from "../algorithms/harness";
+import { run } from "../support/library";
 import { directedGraphs, distancesIn, forAll, graphs, trees } from "./graphs";
 
 const averaging = (clients: number, rounds: number, algorithm: Mapping, dimensions = 3): Mapping => ({
@@ -36,14 +26,14 @@ const MIXERS = [
 describe.each(MIXERS)("%j", (algorithm) => {
   test("keeps the mean of distinct starts on any graph", () =>
     forAll(graphs, 12, async ({ size, pairs, starts }) => {
-      const { nodes } = await simulate(averaging(size, 20, { ...algorithm, topology: edges(pairs) }), {}, { starts });
+      const { nodes } = await run(averaging(size, 20, { ...algorithm, topology: edges(pairs) }), {}, { starts });
       expect(nodes).toHaveLength(20);
       for (const round of nodes) expect(sumOf(round.map(({ model }) => model))).toEqual(near(sumOf(starts), 10));
     }));
 
   test("keeps it in float32 for 10,000 rounds, and agrees on it", () =>
     forAll(smallGraphs, 1, async ({ size, pairs, starts }) => {
-      const { nodes } = await simulate(
+      const { nodes } = await run(
         {
           ...blobs(Array(size).fill(3)),
           model: "linear",
@@ -69,7 +59,7 @@ test.each([{}, { exchanges: 3 }, { exchanges: 2, overlap: true }])(
     forAll(directedGraphs, 10, async ({ size, pairs, starts }) => {
       const algorithm = { type: "push-sum", topology: edges(pairs, true), ...options };
       for (const sitOut of [0, 0.3]) {
-        const { nodes } = await simulate({ ...averaging(size, 12, algorithm), network: { sitOut } }, {}, { starts });
+        const { nodes } = await run({ ...averaging(size, 12, algorithm), network: { sitOut } }, {}, { starts });
         const held = starts.map((start) => [...start, 1]);
         expect(nodes.length).toBeGreaterThan(0);
         nodes.forEach((round) => {
@@ -88,7 +78,7 @@ test("push-sum finds the mean where uneven degrees leave the weights uneven", as
     [2, 0],
   ];
   const experiment = averaging(3, 80, { type: "push-sum", topology: edges(pairs, true) }, 1);
-  const [last] = (await simulate(experiment, {}, { starts: [[9], [0], [-3]], every: 80 })).nodes;
+  const [last] = (await run(experiment, {}, { starts: [[9], [0], [-3]], every: 80 })).nodes;
   expect(last.map(({ model }) => model[0])).toEqual(near([2, 2, 2]));
   // The fixed point of w₀ = w₀/3 + w₂/2 and w₁ = w₀/3 + w₁/2, with a sum of 3.
   expect(last.map(({ scalars }) => scalars[0])).toEqual(near([1, 2 / 3, 4 / 3]));
@@ -100,7 +90,7 @@ test.each([false, true])("RelaySum delivers every value once, delayed by its dis
     // Node j's only step is the unit vector eⱼ in round 1: it is pulled to eⱼ at rate 1, and then at a rate of nothing.
     const unit = (j: number): number[] => range(size).map((i) => Number(i === j));
     const clients = range(size).map((j) => ({ A: [unit(j)], b: [1] }));
-    const { nodes } = await simulate(
+    const { nodes } = await run(
       {
         objective: { type: "least-squares", path: fileWith(JSON.stringify({ clients }), ".json") },
         local: { optimizer: { type: "sgd", lr: 1, schedule: { type: "step", afterRounds: [1], factor: 1e-300 } } },
@@ -131,7 +121,7 @@ const EVERY_METHOD = [
 
 test.each(EVERY_METHOD)("%j learns a neural model with several local steps of Adam", async (algorithm) => {
   const local = { steps: 3, batchSize: 4, optimizer: { type: "adam", lr: 0.01 } };
-  const { metrics } = await simulate({
+  const { metrics } = await run({
     ...blobs(Array(6).fill(24)),
     local,
     algorithm,
@@ -149,7 +139,7 @@ test.each([
   ["all-reduce", true],
   ["gossip", false],
 ])("on uneven data at a fixed rate, %s brings every node to the optimum: %s", async (type, exact) => {
-  const { summary } = await simulate({
+  const { summary } = await run({
     clients: 5,
     rounds: 600,
     objective: { type: "random-quadratics", dimensions: 3 },

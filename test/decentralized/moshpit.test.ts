@@ -1,7 +1,8 @@
-import { column, meanOf, mbps, near, pulls, range, simulate, speeds, type Mapping } from "../algorithms/harness";
+import { column, meanOf, mbps, near, pulls, range, speeds, type Mapping } from "../algorithms/harness";
+import { run } from "../support/library";
 
 async function roundsToAgree(clients: number, algorithm: Mapping, seed: number, sitOut = 0): Promise<number> {
-  const { summary } = await simulate({
+  const { summary } = await run({
     seed,
     clients,
     rounds: 50,
@@ -35,7 +36,7 @@ test.each([
 ])("a full grid of side %i is exact after its %i dimensions, and no sooner", async (groupSize, dimensions) => {
   const algorithm = { type: "moshpit", groupSize, dimensions };
   const experiment = { clients: groupSize ** dimensions, objective: "consensus", evaluate: { every: 1 } };
-  const { metrics } = await simulate({ ...experiment, algorithm, rounds: dimensions });
+  const { metrics } = await run({ ...experiment, algorithm, rounds: dimensions });
   expect(metrics[dimensions].consensus).toBeLessThan(1e-30);
   expect(metrics[dimensions - 1].consensus).toBeGreaterThan(1e-6);
 });
@@ -43,7 +44,7 @@ test.each([
 describe("declarations under one key, made at 1, 2, 10 and 20 seconds,", () => {
   const world = { ...pulls([0, 4, 8, 12], 1), devices: speeds([1, 2, 10, 20]), rounds: 1 };
   const withExpiry = (expirySeconds?: number) =>
-    simulate({ ...world, algorithm: { type: "moshpit", groupSize: 4, dimensions: 1, expirySeconds } });
+    run({ ...world, algorithm: { type: "moshpit", groupSize: 4, dimensions: 1, expirySeconds } });
 
   test("form one group if they never expire", async () => {
     expect(column(await withExpiry(), "consensus")).toEqual([0]);
@@ -56,7 +57,7 @@ describe("declarations under one key, made at 1, 2, 10 and 20 seconds,", () => {
 
   test("keep a short group waiting until the oldest expires", async () => {
     const algorithm = { type: "moshpit", groupSize: 8, dimensions: 1, expirySeconds: 30, collective: "tree" };
-    const result = await simulate({ ...world, devices: { ...world.devices, downloadMbps: mbps(11) }, algorithm });
+    const result = await run({ ...world, devices: { ...world.devices, downloadMbps: mbps(11) }, algorithm });
     // The root takes 2 s for its two children's messages, and each of the other three hops takes 1 s.
     expect(column(result, "simulatedSeconds")).toEqual(near([31 + 5]));
   });

@@ -1,6 +1,7 @@
 import { readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { blobs, column, logged, meanOf, near, pulls, range, simulate, speeds, total } from "../algorithms/harness";
+import { blobs, column, logged, meanOf, near, pulls, range, speeds, total } from "../algorithms/harness";
+import { run } from "../support/library";
 import { trace, weightsOf, type Mapping } from "../algorithms/harness";
 
 const concurrency = (clients: number): Mapping => ({ type: "concurrency", clients });
@@ -108,7 +109,7 @@ describe("at one instant, however its decimals round,", () => {
     [100, 0.03],
   ])("a report comes before a start (rate %d, %d seconds a turn)", async (rate, secondsPerExample) => {
     const algorithm = { type: "fedasync", arrivals: { type: "constant", rate } };
-    const result = await simulate({ ...pulls(range(3)), algorithm, devices: { secondsPerExample }, rounds: 200 });
+    const result = await run({ ...pulls(range(3)), algorithm, devices: { secondsPerExample }, rounds: 200 });
     expect(result.summary.metrics).toMatchObject({ maxStaleness: 2, meanStaleness: (0 + 1 + 198 * 2) / 200 });
     expect(column(result, "simulatedSeconds")).toEqual(near(range(200).map((k) => (k + 4) / rate)));
   });
@@ -121,13 +122,13 @@ describe("at one instant, however its decimals round,", () => {
 
   test("a report comes before the timer", async () => {
     const algorithm = { type: "fedbuff", timerSeconds: 0.3, arrivals: concurrency(1) };
-    const result = await simulate({ ...pulls([1]), algorithm, devices: speeds([0.1]), rounds: 100 });
+    const result = await run({ ...pulls([1]), algorithm, devices: speeds([0.1]), rounds: 100 });
     expect(column(result, "reports")).toEqual(Array(100).fill(3));
   });
 
   test("turns that take no time do not stall the run", async () => {
     const algorithm = { type: "fedbuff", buffer: 3, arrivals: concurrency(4) };
-    const { summary } = await simulate({ ...pulls(range(5)), algorithm, rounds: 50 });
+    const { summary } = await run({ ...pulls(range(5)), algorithm, rounds: 50 });
     expect(summary).toMatchObject({ round: 50, metrics: { simulatedSeconds: 0 }, warnings: [expect.any(String)] });
   });
 });

@@ -1,5 +1,6 @@
 /** The known ways for a federated simulator to go wrong. Equal timestamps are in asynchronous.test.ts. */
-import { blobs, logged, near, pulls, range, simulate, trace, weightsOf, type Mapping } from "../algorithms/harness";
+import { blobs, logged, near, pulls, range, trace, weightsOf, type Mapping } from "../algorithms/harness";
+import { run } from "../support/library";
 
 const fedbuff = { type: "fedbuff", buffer: 2, arrivals: { type: "concurrency", clients: 2 } };
 
@@ -15,14 +16,14 @@ test.each([{ type: "sgd" }, { type: "sgd", momentum: 0.9 }, { type: "adam" }])(
 
 test("a client's momentum does not outlast its turn", async () => {
   const local = { steps: 1, optimizer: { type: "sgd", lr: 0.5, momentum: 0.9 } };
-  expect(weightsOf(await simulate({ ...pulls([8]), local, algorithm: "fedavg", rounds: 3 }))).toEqual([7]);
+  expect(weightsOf(await run({ ...pulls([8]), local, algorithm: "fedavg", rounds: 3 }))).toEqual([7]);
 });
 
 test.each([{ devices: { dropout: 1 } }, { network: { messageLoss: 1 } }])(
   "rounds without a report under %j leave the model as it was",
   async (faults) => {
     const algorithm = { type: "fedavg", server: { type: "adam", weightDecay: 0.1 } };
-    const { metrics, status } = await simulate({ ...blobs([5, 5]), ...faults, algorithm, rounds: 2 });
+    const { metrics, status } = await run({ ...blobs([5, 5]), ...faults, algorithm, rounds: 2 });
     expect(status).toBe("completed");
     expect(metrics[2]).toMatchObject({ digest: metrics[0].digest, reports: 0, participants: 2 });
     expect(metrics[2]).not.toHaveProperty("trainLoss");
@@ -32,16 +33,14 @@ test.each([{ devices: { dropout: 1 } }, { network: { messageLoss: 1 } }])(
 test("such rounds leave the server's optimizer alone too", async () => {
   const world = { ...pulls([3]), algorithm: { type: "fedavg", server: { type: "adam", lr: 0.1 } } };
   const network = { partitions: [{ fromRound: 2, untilRound: 4, nodes: [0] }] };
-  expect((await simulate({ ...world, network, rounds: 6 })).digest).toBe(
-    (await simulate({ ...world, rounds: 3 })).digest,
-  );
+  expect((await run({ ...world, network, rounds: 6 })).digest).toBe((await run({ ...world, rounds: 3 })).digest);
 });
 
 describe.each(["fedavg", fedbuff, { ...fedbuff, arrivals: { type: "poisson", rate: 3 } }, "ad-psgd"])(
   "%j",
   (algorithm) => {
     const runWith = (availability: Mapping) =>
-      simulate({ ...pulls([1, 2]), algorithm, rounds: 1e9, devices: { secondsPerExample: 1, availability } });
+      run({ ...pulls([1, 2]), algorithm, rounds: 1e9, devices: { secondsPerExample: 1, availability } });
 
     test("fails with the reason when no client is ever available", async () => {
       expect((await runWith({ type: "periodic", periodSeconds: 10, onFraction: 0 })).summary).toMatchObject({
@@ -59,7 +58,7 @@ describe.each(["fedavg", fedbuff, { ...fedbuff, arrivals: { type: "poisson", rat
 );
 
 test("an asynchronous run in which every turn fails ends with the reason", async () => {
-  const { summary } = await simulate({ ...pulls([1, 2]), algorithm: fedbuff, rounds: 1, devices: { dropout: 1 } });
+  const { summary } = await run({ ...pulls([1, 2]), algorithm: fedbuff, rounds: 1, devices: { dropout: 1 } });
   expect(summary).toMatchObject({ status: "failed", message: expect.stringMatching(/without a usable report/) });
 });
 
@@ -98,7 +97,7 @@ test.each([
     { compression: { up: "half", errorFeedback: true } },
   ],
 ])("refuses with %s", async (cause, algorithm, more) => {
-  const failure = simulate({ ...pulls([1, 2]), algorithm, rounds: 1, ...more });
+  const failure = run({ ...pulls([1, 2]), algorithm, rounds: 1, ...more });
   await expect(failure).rejects.toThrow(/^InputError/);
   await expect(failure).rejects.toThrow(cause);
 });

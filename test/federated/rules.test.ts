@@ -1,9 +1,10 @@
 /** What clients and the server compute, against closed forms, PyTorch 2.13 and other methods. */
 import { rateFactor, scheduleSchema } from "../../src/algorithms/optimizers/schedules";
-import { blobs, column, largestGap, logged, near, pulls, range, simulate, total } from "../algorithms/harness";
+import { blobs, column, largestGap, logged, near, pulls, range, total } from "../algorithms/harness";
+import { run } from "../support/library";
 import { weightsOf, type Mapping } from "../algorithms/harness";
 
-const finalOf = async (experiment: Mapping): Promise<number[]> => weightsOf(await simulate(experiment));
+const finalOf = async (experiment: Mapping): Promise<number[]> => weightsOf(await run(experiment));
 
 describe("identities", () => {
   const fullBatch = { local: { steps: 1, batchSize: "full", optimizer: { type: "sgd", lr: 0.5 } }, rounds: 20 };
@@ -24,11 +25,11 @@ describe("identities", () => {
     async (network) => {
       const timed = { ...world, rounds: 20, devices: { secondsPerExample: 0.01 }, network };
       const arrivals = { type: "concurrency", clients: 4 };
-      const buffered = await simulate({
+      const buffered = await run({
         ...timed,
         algorithm: { type: "fedbuff", buffer: 4, arrivals, selection: "sequential" },
       });
-      const rounds = await simulate({ ...timed, algorithm: { type: "fedavg", cohort: 4, selection: "sequential" } });
+      const rounds = await run({ ...timed, algorithm: { type: "fedavg", cohort: 4, selection: "sequential" } });
       expect(largestGap(weightsOf(buffered), weightsOf(rounds))).toBeLessThan(1e-5);
       for (const cost of ["simulatedSeconds", "bytes", "examplesProcessed"] as const)
         expect(column(buffered, cost)).toEqual(near(column(rounds, cost)));
@@ -39,7 +40,7 @@ describe("identities", () => {
 describe("SCAFFOLD", () => {
   test.each([10, 4])("reaches the optimum where FedAvg's local steps stall, with a cohort of %i", async (cohort) => {
     const gapOf = async (type: string): Promise<number> => {
-      const { summary } = await simulate({
+      const { summary } = await run({
         clients: 10,
         rounds: 300,
         objective: "random-quadratics",

@@ -1,4 +1,5 @@
-import { blobs, fileWith, logged, meanOf, near, pulls, range, simulate, type Mapping } from "../algorithms/harness";
+import { blobs, fileWith, logged, meanOf, near, pulls, range, type Mapping } from "../algorithms/harness";
+import { run } from "../support/library";
 
 /** At a rate of zero the model stays at 0, where client i has the gradient -targets[i] and half its square as loss. */
 const still = (targets: number[]): Mapping => ({ ...pulls(targets, 0), evaluate: { every: 1e6 } });
@@ -99,7 +100,7 @@ test.each([
 
 describe("the diversity measures", () => {
   test("are reported without steering the selection", async () => {
-    const { summary } = await simulate({
+    const { summary } = await run({
       ...still([1, 3]),
       algorithm: "fedavg",
       rounds: 1,
@@ -112,8 +113,7 @@ describe("the diversity measures", () => {
   test("sum a client's gradient over its rows, or average it", async () => {
     const normsOf = async (gradients: string): Promise<number> => {
       const evaluate = { diversity: { gradients } };
-      return (await simulate({ ...blobs([6, 6]), algorithm: "fedavg", rounds: 1, evaluate })).summary.metrics
-        .sumOfNorms!;
+      return (await run({ ...blobs([6, 6]), algorithm: "fedavg", rounds: 1, evaluate })).summary.metrics.sumOfNorms!;
     };
     expect([(await normsOf("sum")) / (await normsOf("mean"))]).toEqual(near([36], 3));
   });

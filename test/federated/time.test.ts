@@ -1,6 +1,7 @@
 /** A synchronous round's seconds and bytes, by hand. A model of one float64 is 11 bytes, and a report of it 21. */
-import { blobs, column, inspect, largestGap, logged, mbps, meanOf, near, pulls, range } from "../algorithms/harness";
-import { simulate, speeds, trace, weightsOf, type LoggedTurn, type Mapping } from "../algorithms/harness";
+import { blobs, column, largestGap, logged, mbps, meanOf, near, pulls, range } from "../algorithms/harness";
+import { speeds, trace, weightsOf, type LoggedTurn, type Mapping } from "../algorithms/harness";
+import { inspect, run } from "../support/library";
 
 const endsOf = (log: LoggedTurn[]): unknown[] => log.map(({ end, outcome }) => [Number(end.toFixed(9)), outcome]);
 const inOrder = (options: Mapping = {}): Mapping => ({ type: "fedavg", selection: "sequential", ...options });
@@ -11,7 +12,7 @@ test.each([
 ])("a turn of %s lasts its download, its training and its upload", async (algorithm, down, up) => {
   const devices = { ...speeds([2, 5]), downloadMbps: mbps(10), uploadMbps: mbps(4) };
   const experiment = { ...pulls([1, 2]), algorithm, devices, network: { latencySeconds: 0.25 }, rounds: 2 };
-  const { metrics } = await simulate(experiment);
+  const { metrics } = await run(experiment);
   expect(metrics[2]).toMatchObject({
     simulatedSeconds: expect.closeTo(2 * (0.25 + down / 10 + 5 + 0.25 + up / 4), 9),
     bytesDown: 4 * down,
@@ -85,7 +86,7 @@ describe("clients that jump to 1, 2, 3 and 10 in 4, 1, 2 and 8 seconds", () => {
 
 test("rounding does not make a turn of 3 × 0.1 seconds miss a deadline of 0.3", async () => {
   const algorithm = inOrder({ deadline: { seconds: 0.3 } });
-  const result = await simulate({ ...blobs([3]), devices: { secondsPerExample: 0.1 }, algorithm, rounds: 50 });
+  const result = await run({ ...blobs([3]), devices: { secondsPerExample: 0.1 }, algorithm, rounds: 50 });
   expect(column(result, "reports")).toEqual(Array(50).fill(1));
 });
 
@@ -104,7 +105,7 @@ test.each([
       algorithm: inOrder({ reduction: "sum", deadline: { seconds, late: "partial" } }),
     });
     expect(cut.log).toMatchObject([{ rows, end: expect.closeTo(rows / 10, 9), outcome: "used" }]);
-    const short = await simulate({
+    const short = await run({
       ...world,
       local: { ...local, epochs: undefined, steps: rows / 4 },
       algorithm: inOrder({ server: { type: "sgd", lr: Math.min(rows, 20) } }),

@@ -2,14 +2,33 @@
 const { parentPort } = require("node:worker_threads");
 const library = require("../../dist");
 
-function call(name, first, { stopAt, ...options }) {
+/** Gives the nodes of an inline run their starting models, and notes what they hold after every `every`-th round. */
+async function spyOn({ algorithm }, { starts, every = 1 }, launch) {
+  const method = require("../../dist/algorithms").methods.find(({ name }) => name === algorithm.type);
+  const { start, receive } = method;
+  const nodes = [];
+  method.start = (node) => {
+    if (starts) node.model.forEach((_, i) => (node.model[i] = starts[node.id][i % starts[node.id].length]));
+    start?.(node);
+  };
+  method.receive = (node, inbox) => {
+    receive(node, inbox);
+    if (node.round % every !== 0) return;
+    const state = Object.fromEntries(Object.entries(node.state).map(([name, vector]) => [name, [...vector]]));
+    (nodes[node.round / every - 1] ??= [])[node.id] = { model: [...node.model], scalars: [...node.scalars], state };
+  };
+  return { ...(await launch().finally(() => Object.assign(method, { start, receive }))), nodes };
+}
+
+function call(name, first, { stopAt, ...options }, spy) {
   if (name === "law") {
     const { generalLaws, averagingLaws } = require("../../dist/testing/laws");
     return [...generalLaws, ...averagingLaws].find((law) => law.name === first).check(options);
   }
   const stop = new AbortController();
   const onEvent = ({ type, round }) => type === "round" && round === stopAt && stop.abort();
-  return library[name](first, { workers: 0, report: false, signal: stop.signal, onEvent, ...options });
+  const launch = () => library[name](first, { workers: 0, report: false, signal: stop.signal, onEvent, ...options });
+  return spy ? spyOn(first, spy, launch) : launch();
 }
 
 parentPort.on("message", ({ id, name, args }) =>

@@ -3,6 +3,17 @@ import { join } from "node:path";
 import { Worker } from "node:worker_threads";
 import type { Agreement, Inspection, InspectOptions, RunOptions, RunResult } from "../../src";
 
+interface Spy {
+  /** Each node's starting values, repeated to the model's length. */
+  starts?: number[][];
+  every?: number;
+}
+
+interface SpiedResult extends RunResult {
+  /** With a spy: by round from 1, then by node. A node that was away has no entry. */
+  nodes: { model: number[]; scalars: number[]; state: Record<string, number[]> }[][];
+}
+
 const waiting = new Map<number, { resolve(result: never): void; reject(error: Error): void }>();
 let worker: Worker | undefined;
 let serial = 0;
@@ -21,8 +32,8 @@ function call<T>(name: string, ...args: unknown[]): Promise<T> {
 }
 
 /** Inline unless `workers` says otherwise. `stopAt` interrupts the run after that round. */
-export const run = (experiment: object | string, options: RunOptions & { stopAt?: number } = {}) =>
-  call<RunResult>("run", experiment, options);
+export const run = (experiment: object | string, options: RunOptions & { stopAt?: number } = {}, spy?: Spy) =>
+  call<SpiedResult>("run", experiment, options, spy);
 export const resume = (folder: string, options: RunOptions = {}) => call<RunResult>("resume", folder, options);
 export const verify = (folder: string, options: RunOptions = {}) => call<Agreement>("verify", folder, options);
 export const inspect = (experiment: object | string, options: InspectOptions = {}) =>
