@@ -160,3 +160,30 @@ describe("the laws catch", () => {
     expect(checkLaw(law, gossip(flaw))).rejects.toThrow(message),
   );
 });
+
+describe("a decentralized method is stopped, with the cause, if it", () => {
+  const SEND = "f.copy(outbox.toAll(), node.trained)";
+  const method = (fields: string, send: string, receive: string) =>
+    run({
+      clients: 4,
+      rounds: 5,
+      objective: "points",
+      network: { messageLoss: 0.5 },
+      algorithm: "flawed",
+      plugins:
+        plugin(`export default f.defineDecentralized({ name: "flawed", options: { topology: f.topology }, ${fields}
+        send(node, outbox) { ${send} }, receive(node, inbox) { ${receive} } });`),
+    });
+  test.each([
+    ["reads a lost message", "", SEND, "inbox.vector(0)", "did not arrive"],
+    ["reads a lost scalar", "message: { scalars: 1 },", SEND, "inbox.scalar(0)", "did not arrive"],
+    ["sends nothing", "", "", "", "unfilled"],
+    ["skips a neighbour", "message: { perNeighbor: true },", "outbox.to(0)", "", "unfilled"],
+    ["sends an undeclared scalar", "", "outbox.scalarsToAll()", "", "`message.scalars`"],
+    ["sends an undeclared vector", "", "outbox.toAll(1)", "", "`message.vectors`"],
+    ["keeps undeclared memory", "edgeState: 1,", SEND, "inbox.memory(0, 1)", "`edgeState`"],
+    ["misspells a field", "edgeStates: 1,", SEND, "", 'Did you mean "edgeState"?'],
+    ["takes an id for a position", "", SEND, "inbox.weight(inbox.degree)", "neighbour that the node does not have"],
+    ["miscounts weights", "", SEND, "f.combine(node.model, [1, 1], [node.model])", "one weight for each vector"],
+  ])("%s", (_, fields, send, receive, message) => expect(method(fields, send, receive)).rejects.toThrow(message));
+});

@@ -1,5 +1,6 @@
-/** The forms in which plug-ins add topologies, objectives, partitions and metrics. They hide the engine's own types. */
+/** What plug-ins get in another form than built-in code: with more checks, or without the engine's own types. */
 import type { z } from "zod";
+import { defineDecentralized as defineUnguarded } from "../../algorithms/decentralized/define";
 import type { Definition, OptionsOf } from "../../algorithms/definition";
 import type { Span } from "../../algorithms/stages/define";
 import type { PartitionInput } from "../../data";
@@ -9,12 +10,25 @@ import { defineTopology as defineGraphs } from "../../network/topology-kind";
 import { InputError } from "../../shared/errors";
 import type { Random } from "../../shared/random";
 import { variant } from "../../shared/schema";
-import type { Vector } from "../../shared/vectors";
+import { combine as combineUnchecked, type Vector } from "../../shared/vectors";
+import { guarded } from "./guards";
 
 /** What a plug-in file exports. */
 export interface Plugin {
   kind: string;
   name: string;
+}
+
+export const defineDecentralized: typeof defineUnguarded = (method) => {
+  const definition = defineUnguarded(method);
+  return { ...definition, ...guarded(definition) } as typeof definition;
+};
+
+/** out = w₀v₀ + w₁v₁ + …, in one pass. `out` may be one of the vectors. */
+export function combine(out: Vector, weights: readonly number[], vectors: readonly Vector[]): void {
+  if (weights.length !== vectors.length || vectors.length === 0 || vectors.some((one) => one?.length !== out?.length))
+    throw new TypeError("combine(out, weights, vectors) needs one weight for each vector, and vectors as long as out.");
+  combineUnchecked(out, weights, vectors);
 }
 
 export interface EdgeRules<O> {

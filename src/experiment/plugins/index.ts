@@ -6,8 +6,7 @@ import type { LoadContext } from "../../shared/context";
 import { InputError } from "../../shared/errors";
 import { decodeText, readInput } from "../../shared/files";
 import { isRegistered, register, type Added } from "../../shared/registry";
-import { builtInNames } from "../../shared/schema";
-import { isBuiltInMetric } from "../metrics";
+import { choiceOf, isDefinition, problemWith } from "./kinds";
 import { evaluate, type PluginFile } from "./modules";
 
 /** Plain data, which holds all the plug-ins' own code. */
@@ -16,39 +15,6 @@ export interface Plugins {
   files: PluginFile[];
   /** The files that the experiment names. */
   entries: number[];
-}
-
-/** By kind of definition: the choice that it joins, and the functions that it must have. */
-const KINDS: Record<string, [what: string, ...needs: string[]] | undefined> = {
-  synchronous: ["algorithm"],
-  asynchronous: ["algorithm", "trigger"],
-  neighbors: ["algorithm", "send", "receive"],
-  groups: ["algorithm", "contribute", "match"],
-  pairwise: ["algorithm", "meet"],
-  selection: ["selection", "select"],
-  stage: ["stage"],
-  compression: ["compression", "coder"],
-  topology: ["topology", "edges"],
-  objective: ["objective", "create"],
-  partition: ["partition", "share"],
-  metric: ["metric", "measure"],
-};
-
-const isDefinition = (value: unknown): value is Added =>
-  typeof value === "object" && value !== null && "schema" in value && "kind" in value && String(value.kind) in KINDS;
-
-function problemWith(definition: Added, others: readonly Added[]): string | undefined {
-  const { name, kind, schema } = definition;
-  const [what, ...needs] = KINDS[kind] ?? [""];
-  if (typeof name !== "string" || !/^[A-Za-z][\w-]*$/.test(name)) return "needs a name of letters, digits and hyphens";
-  const isBuiltIn = what === "metric" ? isBuiltInMetric(name) : builtInNames.get(what)?.includes(name);
-  if (isBuiltIn || others.some((other) => other.name === name)) return "has a name that is taken. Choose another";
-  const missing = needs.find((key) => !(key in definition));
-  if (missing !== undefined) return `needs \`${missing}\``;
-  const option = Object.keys(schema.shape).find((key) => !("_zod" in Object(schema.shape[key])));
-  if (option !== undefined) return `needs a schema for its option ${option}, such as z.number().default(1)`;
-  const lacksGraph = (kind === "neighbors" || kind === "pairwise") && !("topology" in schema.shape);
-  return lacksGraph ? "needs `topology` among its options" : undefined;
 }
 
 function add({ key, files, entries }: Plugins, exported: unknown[]): void {
@@ -61,11 +27,12 @@ function add({ key, files, entries }: Plugins, exported: unknown[]): void {
     if (found.size === 0)
       throw new InputError(`${path}: it exports no definition. Write: export default defineFederated({ … }).`);
     for (const definition of found) {
-      const [what] = KINDS[definition.kind] ?? [""];
+      const what = choiceOf(definition);
       const others = byChoice.get(what) ?? [];
       if (others.includes(definition)) continue;
       const problem = problemWith(definition, others);
-      if (problem !== undefined) throw new InputError(`${path}: the ${what} "${definition.name}" ${problem}.`);
+      if (problem !== undefined)
+        throw new InputError(`${path}: the ${what} "${definition.name}" ${problem}${problem.endsWith("?") ? "" : "."}`);
       byChoice.set(what, [...others, definition]);
     }
   });

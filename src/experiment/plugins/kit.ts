@@ -1,7 +1,6 @@
 /** `fedloom/plugin`: all that a plug-in may import from fedloom. */
 export { z } from "zod";
 export {
-  defineDecentralized,
   defineGroupAveraging,
   definePairwise,
   type Inbox,
@@ -16,5 +15,13 @@ export { defineCompressor } from "../../algorithms/stages/compression/define";
 export { defineStage, type Span } from "../../algorithms/stages/define";
 export { cosPi, exp, log, pow, sinPi } from "../../shared/math";
 export { below, normal, sample, shuffle, uniform, type Random } from "../../shared/random";
-export { addDifferences, combine, copy, dot, mean, squaredDistance, sum, type Vector } from "../../shared/vectors";
-export { defineMetric, defineObjective, definePartition, defineTopology, type Plugin } from "./define";
+export { addDifferences, copy, dot, mean, squaredDistance, sum, type Vector } from "../../shared/vectors";
+export {
+  combine,
+  defineDecentralized,
+  defineMetric,
+  defineObjective,
+  definePartition,
+  defineTopology,
+  type Plugin,
+} from "./define";

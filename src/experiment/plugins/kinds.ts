@@ -1,0 +1,54 @@
+/** The kinds of definition that a plug-in may export, and what makes one valid. */
+import { suggest } from "../../shared/errors";
+import type { Added } from "../../shared/registry";
+import { builtInNames } from "../../shared/schema";
+import { isBuiltInMetric } from "../metrics";
+
+interface Kind {
+  /** The choice that it joins. */
+  what: string;
+  needs: string[];
+  /** Its other fields, for a kind where a misspelt one would pass for a default. */
+  takes?: string[];
+}
+
+const FEDERATED = ["serverState", "serverMemory", "clientState", "uploads", "weighsInStep", "refuse", "turn", "step"];
+const NODE = ["state", "scalars", "overlapped", "averages", "complete", "refuse", "start"];
+const MAILING = [...NODE, "message", "edgeState", "exchanges", "graph", "checkSpectrum"];
+
+const KINDS: Record<string, Kind> = {
+  synchronous: { what: "algorithm", needs: [], takes: FEDERATED },
+  asynchronous: { what: "algorithm", needs: ["trigger"], takes: FEDERATED },
+  neighbors: { what: "algorithm", needs: ["send", "receive"], takes: MAILING },
+  groups: { what: "algorithm", needs: ["contribute", "match"], takes: [...NODE, "matchState"] },
+  pairwise: { what: "algorithm", needs: ["meet"] },
+  selection: { what: "selection", needs: ["select"], takes: ["looksAtData", "state"] },
+  stage: { what: "stage", needs: [], takes: ["state", "send", "receive"] },
+  compression: { what: "compression", needs: ["coder"], takes: ["sparsifies", "wantsReference", "warmupRounds"] },
+  topology: { what: "topology", needs: ["edges"] },
+  objective: { what: "objective", needs: ["create"] },
+  partition: { what: "partition", needs: ["share"] },
+  metric: { what: "metric", needs: ["measure"] },
+};
+
+export const choiceOf = ({ kind }: Added): string => KINDS[kind].what;
+
+export const isDefinition = (value: unknown): value is Added =>
+  typeof value === "object" && value !== null && "schema" in value && "kind" in value && String(value.kind) in KINDS;
+
+export function problemWith(definition: Added, others: readonly Added[]): string | undefined {
+  const { name, kind, schema } = definition;
+  const { what, needs, takes } = KINDS[kind];
+  if (typeof name !== "string" || !/^[A-Za-z][\w-]*$/.test(name)) return "needs a name of letters, digits and hyphens";
+  const isBuiltIn = what === "metric" ? isBuiltInMetric(name) : builtInNames.get(what)?.includes(name);
+  if (isBuiltIn || others.some((other) => other.name === name)) return "has a name that is taken. Choose another";
+  const missing = needs.find((key) => !(key in definition));
+  if (missing !== undefined) return `needs \`${missing}\``;
+  const known = ["name", "kind", "schema", "options", ...needs, ...(takes ?? [])];
+  const stray = takes && Object.keys(definition).find((key) => !known.includes(key));
+  if (stray) return `has no field "${stray}". ${suggest(stray, [...needs, ...takes]).replace(/\.$/, "")}`;
+  const option = Object.keys(schema.shape).find((key) => !("_zod" in Object(schema.shape[key])));
+  if (option !== undefined) return `needs a schema for its option ${option}, such as z.number().default(1)`;
+  const lacksGraph = (kind === "neighbors" || kind === "pairwise") && !("topology" in schema.shape);
+  return lacksGraph ? "needs `topology` among its options" : undefined;
+}
