@@ -14,7 +14,7 @@ function keepsEdges({ size, out }: Graph, move: (node: number) => number): boole
 }
 
 /** The width of a grid, filled row by row, that can be shifted both ways without changing the graph. */
-export function gridColumns(graph: Graph): number | undefined {
+function gridColumns(graph: Graph): number | undefined {
   const { size, out } = graph;
   const wrapsAt = (columns: number): boolean =>
     size % columns === 0 &&

@@ -38,7 +38,6 @@ export const topologySchema = choice(
   topologyKinds.map(({ schema }) => schema),
 );
 export type TopologySpec = z.output<typeof topologySchema>;
-export type TopologyInput = z.input<typeof topologySchema>;
 
 export interface Topology {
   name: string;

@@ -5,7 +5,7 @@ import { libraries } from "./libraries";
 import { escape, serialize, shortened, type SvgNode } from "./markup";
 
 export const WIDTH = 440;
-export const INK = "#1f2328";
+const INK = "#1f2328";
 export const FAINT = "#6a737d";
 
 /** Okabe and Ito's palette, without the yellow that vanishes on white. */

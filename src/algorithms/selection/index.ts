@@ -4,7 +4,7 @@ import { bySizeSelection, diverseSelection, highLossSelection } from "./active";
 import type { SelectionRule } from "./define";
 import { poissonSelection, roundRobinSelection, sequentialSelection, uniformSelection } from "./passive";
 
-export const selectionRules = [
+const selectionRules = [
   uniformSelection,
   poissonSelection,
   sequentialSelection,

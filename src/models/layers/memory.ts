@@ -2,7 +2,7 @@
 import { isRef, type Block, type Ref, type Step } from "../../shared/kernels/program";
 
 /** The buffers of a program. Until they are placed, regions count as further buffers. */
-export const SCRATCH = 0;
+const SCRATCH = 0;
 export const WEIGHTS = 1;
 export const TARGET = 2;
 /** Outlives a pass: see deferred.ts. */

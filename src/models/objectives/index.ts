@@ -14,7 +14,7 @@ import { consensus, points, scaledQuadratics } from "./spheres";
 export { createObjectiveEngine } from "./engine";
 export type { Objective } from "./objective";
 
-export const objectiveKinds = [leastSquares, randomQuadratics, scaledQuadratics, points, consensus];
+const objectiveKinds = [leastSquares, randomQuadratics, scaledQuadratics, points, consensus];
 
 export const objectiveSchema = choice(
   "objective",
