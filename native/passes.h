@@ -23,18 +23,19 @@ enum { TILE = 4 };
   } while (0)
 
 // Long vectors come from the last cache or from memory, faster when they are asked for this many floats early.
-enum { AHEAD = 512 };
+enum { LONG = 1 << 16, AHEAD = 512 };
 
 INLINE void fetch_tile(int vectors, const Buffer *buffers, size_t count, size_t i) {
-  if (vectors < TILE || buffers[0].length < 1 << 16) return;
+  if (vectors < TILE || buffers[0].length < LONG) return;
   for (size_t k = 0; k < count; k++) {
     UNROLLED for (int line = 0; line < TILE * LANES; line += 16) fetch(buffers[k].data, i + line + AHEAD);
   }
 }
 
-INLINE void combine_tile(int vectors, size_t n, size_t i, const Buffer *buffers, size_t terms, const float *weights) {
+INLINE void combine_tile(int vectors, size_t n, size_t i, const Buffer *buffers, size_t terms, const float *weights,
+                         bool streams) {
   vec totals[TILE];
-  fetch_tile(vectors, buffers, 1 + terms, i);
+  fetch_tile(vectors, buffers + streams, 1 + terms - streams, i);
   const float *first = (const float *)buffers[1].data + i;
   UNROLLED for (int v = 0; v < vectors; v++) totals[v] = (weights ? weights[0] : 1) * load(first + v * LANES, n);
   for (size_t k = 1; k < terms; k++) {
@@ -42,7 +43,10 @@ INLINE void combine_tile(int vectors, size_t n, size_t i, const Buffer *buffers,
     UNROLLED for (int v = 0; v < vectors; v++) totals[v] += (weights ? weights[k] : 1) * load(term + v * LANES, n);
   }
   float *out = (float *)buffers[0].data + i;
-  UNROLLED for (int v = 0; v < vectors; v++) store(out + v * LANES, totals[v], n);
+  UNROLLED for (int v = 0; v < vectors; v++) {
+    if (streams) store_past_cache(out + v * LANES, totals[v]);
+    else store(out + v * LANES, totals[v], n);
+  }
 }
 
 // Buffers: out, then the terms.
@@ -51,11 +55,15 @@ static void combine(Call *call) {
   const float *weights = (const float *)next_words(call, terms);
   if (call->refused) return;
   const Buffer *buffers = call->buffers;
-  EACH_TILE(length, combine_tile, buffers, terms, weights);
+  EACH_TILE(length, combine_tile, buffers, terms, weights, false);
 }
 
 INLINE void sum_tiles(int vectors, size_t n, size_t i, const Buffer *buffers, size_t sums, const int32_t *terms) {
-  for (size_t s = 0; s < sums; buffers += 1 + terms[s], s++) combine_tile(vectors, n, i, buffers, terms[s], NULL);
+  for (size_t s = 0; s < sums; buffers += 1 + terms[s], s++) {
+    // These sums are messages. Long ones would leave the cache before they are read, a round later.
+    bool streams = vectors == TILE && buffers[0].length >= LONG && (uintptr_t)buffers[0].data % 64 == 0;
+    combine_tile(vectors, n, i, buffers, terms[s], NULL, streams);
+  }
 }
 
 // Buffers: those of `combine`, for each sum in turn.
@@ -67,6 +75,7 @@ static void sumAll(Call *call) {
   if (call->refused) return;
   const Buffer *buffers = call->buffers;
   EACH_TILE(length, sum_tiles, buffers, sums, terms);
+  finish_stores();
 }
 
 INLINE void differences_tile(int vectors, size_t n, size_t i, const Buffer *buffers, size_t terms, const float *weights,

@@ -134,6 +134,24 @@ INLINE void store(float *to, vec v, size_t n) {
   else show_sanitizer(to, n), store_some(to, v, n);
 }
 
+// Stores to an aligned address without first reading its cache line. Other threads see it after `finish_stores`.
+INLINE void store_past_cache(float *to, vec v) {
+  show_sanitizer(to, LANES);
+#if LANES == 16
+  _mm512_stream_ps(to, v);
+#elif LANES == 8
+  _mm256_stream_ps(to, v);
+#else
+  store(to, v, LANES);
+#endif
+}
+
+INLINE void finish_stores(void) {
+#if LANES > 4
+  _mm_sfence();
+#endif
+}
+
 // Runs the statements for each vector of [0, count), with `i` its start and `n` its number of floats.
 #define EACH_VECTOR(count, ...)                \
   do {                                         \

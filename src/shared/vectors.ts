@@ -102,7 +102,7 @@ function sumAnyOthers(
     own,
     ...terms.filter((term, l): term is Vector => term !== undefined && l !== k),
   ]);
-  if (kept) sums.push([kept, own]);
+  if (kept && kept !== own) sums.push([kept, own]);
   if (sums.length > 0 && isLong(own)) {
     const all = sums.flat();
     for (const vector of all) check(own, vector);
@@ -116,6 +116,7 @@ export function copy(out: Vector, source: Vector): void {
 }
 
 function copyAny(out: Vector, source: Vector): void {
+  if (out === source) return;
   check(out, source);
   if (out.length < SHORTEST_NATIVE) for (let i = 0; i < out.length; i++) out[i] = source[i];
   else if (!isSingle(out) || native("copy", [out, source]) === undefined) out.set(source);

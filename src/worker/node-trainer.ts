@@ -1,5 +1,5 @@
 /** A node's local turn, and the stages that act on its step. */
-import { stepsInTurn, type Local } from "../algorithms/local";
+import { allLocals, stepsInTurn, type Local } from "../algorithms/local";
 import { clip } from "../algorithms/stages/clip";
 import { receiveStages } from "../algorithms/stages/define";
 import { parameterCount, parameterSpans } from "../experiment/messages";
@@ -15,6 +15,12 @@ import type { Trainer } from "./trainer";
 
 /** Returns the turn's mean loss. */
 export type NodeTrainer = (turn: NodeTurn) => number;
+
+/** Whether a turn compares its result with the model that it started from, which must then be another vector. */
+export function readsStartAfterTraining(world: World): boolean {
+  const hasProximalTerm = allLocals(world.settings.local).some(({ proximal }) => proximal > 0);
+  return hasProximalTerm || world.privacy !== undefined || createAlteration(world) !== undefined;
+}
 
 export function createNodeTrainer(world: World, trainer: Trainer): NodeTrainer {
   const { layout, settings, privacy: plan } = world;

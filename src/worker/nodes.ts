@@ -8,7 +8,7 @@ import { createVector, openTable } from "../shared/slabs";
 import { addDifferences, copy, mean, type Vector } from "../shared/vectors";
 import { NodeInbox, NodeOutbox, openPost } from "./mail";
 import { createSplitter, initialModels, NodeView } from "./node-view";
-import { divergenceOf, type NodeTrainer } from "./node-trainer";
+import { divergenceOf, readsStartAfterTraining, type NodeTrainer } from "./node-trainer";
 
 export interface NodeHost {
   /** Where the memory has a table for trained models, a task of its own has filled that. */
@@ -31,7 +31,9 @@ export function hostNodes(
   const stageStates = openTable(memory.stageState);
   const pretrained = memory.trained && openTable(memory.trained);
   const unmixed = memory.unmixed.rows > 0 ? openTable(memory.unmixed) : undefined;
-  const end = createVector(dtype, size);
+  const spare = createVector(dtype, size);
+  // One model less to keep in the cache.
+  const inPlace = byOptions(method.trainsInPlace, options, false) && !unmixed && !readsStartAfterTraining(world);
   const [modelParts, trainedParts] = [createSplitter(world, widths), createSplitter(world, widths)];
   const initialOf = initialModels(world, widths);
   const names = byOptions(method.state, options, []);
@@ -61,7 +63,7 @@ export function hostNodes(
     modelParts.merge(model);
   }
 
-  function train(node: number, round: number, trainer: NodeTrainer): Divergence | undefined {
+  function train(node: number, round: number, end: Vector, trainer: NodeTrainer): Divergence | undefined {
     const loss = trainer({
       node,
       turn: round,
@@ -99,9 +101,9 @@ export function hostNodes(
           visit(node, send, SEND, undefined, sending);
           continue;
         }
-        const divergence = trainer && !pretrained ? train(node, send.round, trainer) : undefined;
+        const trained = pretrained?.(node) ?? (inPlace ? models(node) : spare);
+        const divergence = trainer && !pretrained ? train(node, send.round, trained, trainer) : undefined;
         if (divergence) return { divergence };
-        const trained = pretrained?.(node) ?? end;
         const alone = unmixed?.(node);
         if (alone) addDifferences(alone, alone, models(node), ONE, [trained]);
         visit(node, send, SEND, trained, sending);

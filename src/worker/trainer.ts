@@ -15,7 +15,7 @@ export interface Turn extends Work {
   /** Fixes the learning rate. */
   round: number;
   start: Vector;
-  /** Receives the trained model. Must not be `start`. */
+  /** Receives the trained model. May be `start`, unless the turn has a proximal term. */
   end: Vector;
   /** A node's optimizer state. Without it, the optimizer starts afresh. */
   optimizerSlots?: Vector;

@@ -1,10 +1,11 @@
 import fc from "fast-check";
-import { activeKernels, activeRunner, availableKernels, useKernels } from "../../src/shared/kernels";
+import { activeKernels, activeRunner, alignedFloats, availableKernels, useKernels } from "../../src/shared/kernels";
 import { findAddon } from "../../src/shared/kernels/addon";
 import { gather } from "../../src/shared/kernels/batch";
 import { fill } from "../../src/shared/kernels/elementwise";
 import { encode, runProgram } from "../../src/shared/kernels/program";
 import { embed } from "../../src/shared/kernels/sequence";
+import { sumOthers } from "../../src/shared/vectors";
 import { firstDifference, kernelNames, makeCase, outcome, programKernels } from "./cases";
 
 const nativeSets = availableKernels().filter((set) => set !== "portable");
@@ -25,6 +26,18 @@ test.each(kernelNames)("%s gives its twin's bits on every instruction set", (nam
     }
   });
   fc.assert(property, { seed: 1, numRuns: ["multiply", "addSparseProduct", "dots"].includes(name) ? 60 : 20 });
+});
+
+test.each(nativeSets)("%s sums messages that are long enough to bypass the cache, aligned or not", (set) => {
+  useKernels(set);
+  const ramp = (scale: number, offset = 0) => {
+    const vector = alignedFloats(70_001 + offset).subarray(offset);
+    vector.forEach((_, i) => (vector[i] = scale * i));
+    return vector;
+  };
+  const outs = [ramp(NaN), ramp(NaN, 1)];
+  sumOthers(outs, ramp(1), [ramp(2), ramp(4)]);
+  expect(outs.map((out, k) => out.findIndex((value, i) => value !== [5, 3][k] * i))).toEqual([-1, -1]);
 });
 
 describe("the boundary", () => {

@@ -9,6 +9,7 @@ export const allReduce = defineGroupAveraging({
   state: ({ overlap }) => (overlap ? ["previousStep"] : []),
   overlapped: ({ overlap }) => overlap,
   averages: ({ overlap }) => !overlap,
+  trainsInPlace: ({ overlap }) => !overlap,
   contribute(node) {
     if (!node.options.overlap) return copy(node.model, node.trained);
     const { model, step, state } = node;

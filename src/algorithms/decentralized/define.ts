@@ -83,6 +83,8 @@ interface NodeMethod<O, State extends string> {
   overlapped?: ByOptions<O, boolean>;
   /** True if every new model is a weighted mean of trained models. Only then do shared batch-norm statistics stay valid. */
   averages?: ByOptions<O, boolean>;
+  /** True if the method reads neither `step` nor the model from before training. `trained` may then be `model` itself. */
+  trainsInPlace?: ByOptions<O, boolean>;
   /** Fills in defaults that depend on the world. */
   complete?(options: O, setting: Setting): void;
   /** Returns why the method cannot run in this world, if it cannot. */

@@ -10,6 +10,7 @@ export const gossip = defineDecentralized({
   options: { topology, edgeWeight, overlap, aggregator },
   overlapped: ({ overlap }) => overlap,
   averages: ({ overlap }) => !overlap,
+  trainsInPlace: ({ overlap }) => !overlap,
   refuse({ aggregator: { type }, overlap, edgeWeight }) {
     if (type === "mean" || (!overlap && edgeWeight === undefined)) return undefined;
     return `${type} takes the place of W, so it goes with neither overlap nor edgeWeight. Remove them.`;

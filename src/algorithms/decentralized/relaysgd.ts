@@ -24,6 +24,7 @@ export const relaysgd = defineDecentralized({
   ...relaying,
   overlapped: ({ overlap }) => overlap,
   averages: true,
+  trainsInPlace: true,
   complete(options, { faulty, warn }) {
     if (faulty && options.missing === "initial")
       warn("With missing: initial, every fault pulls RelaySGD's models back to the start. Use missing: count.");

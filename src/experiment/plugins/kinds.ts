@@ -13,7 +13,7 @@ interface Kind {
 }
 
 const FEDERATED = ["serverState", "serverMemory", "clientState", "uploads", "weighsInStep", "refuse", "turn", "step"];
-const NODE = ["state", "scalars", "overlapped", "averages", "complete", "refuse", "start"];
+const NODE = ["state", "scalars", "overlapped", "averages", "trainsInPlace", "complete", "refuse", "start"];
 const MAILING = [...NODE, "message", "edgeState", "exchanges", "graph", "checkSpectrum"];
 
 const KINDS: Record<string, Kind> = {
