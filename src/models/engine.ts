@@ -17,6 +17,16 @@ export interface Score {
   correct: number;
 }
 
+/** Offered with a turn whose only use is `total += weight · (start - end)`. */
+export interface Share {
+  total: Vector;
+  weight: number;
+  /** If so, `total` holds stale values, which count as zero. */
+  isFirst: boolean;
+  /** A range that the engine has added to `total` itself, and has not written to `end`. */
+  added?: { from: number; to: number };
+}
+
 /**
  * One engine serves all the clients of a worker, so no call may leave anything behind that changes a later result.
  * Vectors span the whole layout, and their contents change between calls.
@@ -33,7 +43,7 @@ export interface Engine {
    * The fast path for plain SGD: one step on each batch (at least one) from `start`, ending in all of `end`, which may
    * be `start` itself. Returns each batch's mean loss.
    */
-  sgd?(start: Vector, end: Vector, batches: readonly Batch[], rates: readonly number[]): number[];
+  sgd?(start: Vector, end: Vector, batches: readonly Batch[], rates: readonly number[], share?: Share): number[];
   /** Scores any number of rows in evaluation mode. The result depends on the arguments alone. */
   score(model: Vector, examples: Examples, rows: Int32Array): Score;
   /**

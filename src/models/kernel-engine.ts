@@ -8,9 +8,9 @@ import { log, product } from "../shared/math";
 import type { Vector } from "../shared/vectors";
 import { dropoutMask, gatherBatch, gatherRows } from "./batch";
 import { probedShape, type ModelPlan } from "./built-in";
-import type { Batch, Engine } from "./engine";
+import type { Batch, Engine, Share } from "./engine";
 import type { Deferred, Mode } from "./layers/builder";
-import { deferrable, heldFloats, RUN_ROWS } from "./layers/deferred";
+import { deferrable, ENDINGS, heldFloats, RUN_ROWS } from "./layers/deferred";
 import { compilePass, compileRun, type Pass, type Run } from "./pass";
 
 export interface KernelEngineOptions {
@@ -37,6 +37,7 @@ export function createKernelEngine({ plan, layout, data, seed }: KernelEngineOpt
   const { outputs } = data;
   const isRegression = data.task === "regression";
   const deferred = deferrable(plan.layers);
+  const sharedWeights = layout.tensors.find(({ name, personal }) => name === `${deferred?.name}.weight` && !personal);
   const held = alignedFloats(deferred ? heldFloats(deferred) : 0);
   const [passes, passesInRuns, runs] = [new Map<number, Pass>(), new Map<number, Pass>(), new Map<number, Run>()];
   let scratch = alignedFloats(0);
@@ -111,7 +112,14 @@ export function createKernelEngine({ plan, layout, data, seed }: KernelEngineOpt
     return runPass(pass, weights, target, batch, rate);
   }
 
-  function trainRun(layer: Deferred, start: Vector, end: Vector, batches: Batch[], rates: number[]): number[] {
+  function trainRun(
+    layer: Deferred,
+    start: Vector,
+    end: Vector,
+    batches: readonly Batch[],
+    rates: readonly number[],
+    share?: Share,
+  ): number[] {
     let rows = 0;
     const steps = batches.map((batch) => {
       const [seen, size] = [rows, batch.rows.length];
@@ -123,17 +131,25 @@ export function createKernelEngine({ plan, layout, data, seed }: KernelEngineOpt
         remember(passesInRuns, key, compilePass(plan, layout, data, "sgd", size, { ...layer, seen }))
       );
     });
-    const { opening, closing } = runs.get(rows) ?? remember(runs, rows, compileRun(layout, layer, rows));
+    const ending = share === undefined ? "model" : share.isFirst ? "first term" : "later term";
+    const key = rows * ENDINGS.length + ENDINGS.indexOf(ending);
+    const { opening, closing, rate } = runs.get(key) ?? remember(runs, key, compileRun(layout, layer, rows, ending));
     runProgram(opening, scratch, checked(start), checked(end), held);
     const losses = steps.map((pass, i) => runPass(pass, i === 0 ? start : end, end, batches[i], rates[i]));
-    runProgram(closing, scratch, checked(start), checked(end), held);
+    if (share) scratch[rate] = -share.weight;
+    runProgram(closing, scratch, checked(start), checked(end), held, (share?.total ?? end) as Float32Array);
     return losses;
   }
 
   return {
     lossAndGradient: (model, batch, gradient) => train("gradient", model, gradient, batch, 0),
     loss: (model, batch) => train("loss", model, model, batch, 0),
-    sgd(start, end, batches, rates) {
+    sgd(start, end, batches, rates, share) {
+      // After a single run the deferred layer's delta is one product, which can go straight into the sum.
+      if (share && deferred && sharedWeights && batches.length > 1 && endOfRun(batches, 0) === batches.length) {
+        share.added = { from: sharedWeights.offset, to: sharedWeights.offset + sharedWeights.size };
+        return trainRun(deferred, start, end, batches, rates, share);
+      }
       const losses: number[] = [];
       while (losses.length < batches.length) {
         const first = losses.length;

@@ -8,7 +8,7 @@ import type { Layout } from "../shared/layout";
 import { product } from "../shared/math";
 import { probedShape, type ModelPlan } from "./built-in";
 import { Builder, copyFloats, type Deferred, type Mode } from "./layers/builder";
-import { closeRun, openRun } from "./layers/deferred";
+import { closeRun, openRun, type Ending } from "./layers/deferred";
 import { emitLayers } from "./layers/emit";
 import { placeRegions } from "./layers/memory";
 import { fromTorchOrder, toTorchOrder } from "./layers/plain";
@@ -37,16 +37,19 @@ export interface Pass {
 export interface Run {
   opening: Program;
   closing: Program;
+  /** Where the closing finds minus the weight of a term. */
+  rate: number;
   floats: number;
 }
 
-export function compileRun(layout: Layout, deferred: Deferred, rows: number): Run {
+export function compileRun(layout: Layout, deferred: Deferred, rows: number, ending: Ending): Run {
   const [opening, closing] = [openRun, closeRun].map((emit) => {
     const build = new Builder(layout, "sgd", rows);
-    emit(build, deferred);
-    return placeRegions(build.regions, build.blocks());
+    emit(build, deferred, ending);
+    const placed = placeRegions(build.regions, build.blocks());
+    return { ...placed, rate: placed.offsetOf(build.rate) };
   });
-  return { opening, closing, floats: Math.max(opening.floats, closing.floats) };
+  return { opening, closing, rate: closing.rate, floats: Math.max(opening.floats, closing.floats) };
 }
 
 export function compilePass(

@@ -4,6 +4,7 @@ import { clip, clipFactor } from "../algorithms/stages/clip";
 import { compress } from "../algorithms/stages/feedback";
 import { clientStateOffsets, codecOf, parameterCount, secureSumOf } from "../experiment/messages";
 import type { World } from "../experiment/world";
+import type { Share } from "../models/engine";
 import { part } from "../shared/layout";
 import type { Counts, TurnsTask } from "../shared/protocol";
 import { stream } from "../shared/random";
@@ -19,11 +20,15 @@ export interface Bench {
   referenceFor(task: TurnsTask, i: number): Vector;
 }
 
-export type AddReport = (task: TurnsTask, i: number, total: Vector, isFirst: boolean, counts: Counts) => void;
+export interface Reporter {
+  /** Whether a delta enters the sum with nothing but its weight, so that the engine may add it. */
+  isPlain(task: TurnsTask): boolean;
+  add(task: TurnsTask, i: number, share: Share, counts: Counts): void;
+}
 
 const NO_STATE = new Float32Array(0);
 
-export function createReporter(world: World, method: FederatedMethod, bench: Bench): AddReport {
+export function createReporter(world: World, method: FederatedMethod, bench: Bench): Reporter {
   const { layout, settings } = world;
   const { sharedEnd, trainableStart } = layout;
   const { end, upload } = bench;
@@ -62,15 +67,32 @@ export function createReporter(world: World, method: FederatedMethod, bench: Ben
     sum(uploaded, uploaded, upload);
   }
 
-  return (task, i, total, isFirst, counts) => {
+  const needsDelta = ({ masks, collected }: TurnsTask): boolean =>
+    Boolean(alter ?? codec ?? masks) || collected.length > 0;
+
+  /** Adds what lies before and after the range that the engine has added. */
+  function addAround(start: Vector, { total, weight, isFirst }: Share, from: number, to: number): void {
+    for (const range of [
+      [trainableStart, from],
+      [to, sharedEnd],
+    ]) {
+      const [sums, after, before] = [total, end, start].map((vector) => vector.subarray(range[0], range[1]));
+      addDifferences(sums, isFirst ? undefined : sums, after, [weight], [before]);
+    }
+  }
+
+  function add(task: TurnsTask, i: number, share: Share, counts: Counts): void {
     const { clipNorm, masks, collected } = task;
-    const [weight, deltas] = [task.weights[i], parameters(total)];
-    const start = parameters(task.versions[task.versionOf[i]].broadcast);
+    const { total, weight, isFirst, added } = share;
+    const { broadcast } = task.versions[task.versionOf[i]];
+    const deltas = parameters(total);
+    const start = parameters(broadcast);
     if (deltas !== total) addOthers(total, isFirst, weight, clipNorm !== undefined);
-    if (!alter && !codec && !masks && collected.length === 0) {
+    if (!needsDelta(task)) {
       // The delta is never stored, and clipping only changes its weight.
       const factor = clipNorm === undefined ? 1 : clipFactor(squaredDistance(start, endParameters), clipNorm);
       if (factor === 1) counts.unclipped++;
+      if (added) return addAround(broadcast, share, added.from, added.to);
       return addDifferences(deltas, isFirst ? undefined : deltas, endParameters, [weight * factor], [start]);
     }
     prepare(task, i, start, counts);
@@ -81,5 +103,7 @@ export function createReporter(world: World, method: FederatedMethod, bench: Ben
     combine(delta, [weight], [delta]);
     addOthers(report, true, weight, clipNorm !== undefined);
     counts.clamped += secure.add(masks.total, report, 1, { ...masks, position: masks.positions[i] });
-  };
+  }
+
+  return { add, isPlain: (task) => method.turn === undefined && task.clipNorm === undefined && !needsDelta(task) };
 }

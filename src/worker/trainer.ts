@@ -4,7 +4,7 @@ import { localLookup, type Local } from "../algorithms/local";
 import { rateOf, slotsOf, toDirection } from "../algorithms/optimizers/optimizers";
 import { attackerLookup } from "../algorithms/stages/attackers";
 import type { World } from "../experiment/world";
-import type { Batch, Engine } from "../models/engine";
+import type { Batch, Engine, Share } from "../models/engine";
 import { part } from "../shared/layout";
 import { createVector } from "../shared/slabs";
 import { addDifferences, combine, copy, dot, sum, type Vector } from "../shared/vectors";
@@ -24,6 +24,7 @@ export interface Turn extends Work {
   correction?: Vector;
   /** The result never leaves the client, so DP-SGD does not apply. */
   staysLocal?: boolean;
+  share?: Share;
 }
 
 export interface Trainer {
@@ -113,7 +114,7 @@ export function createTrainer(world: World, honest: Engine, flipped?: Engine): T
       for (let i = 0; i < batches.length; i++) rates[i] = scaledTo ? (lr * batches[i].rows.length) / scaledTo : lr;
       const losses =
         engine.sgd !== undefined && isPlain && turn.correction === undefined && (!privateGradient || turn.staysLocal)
-          ? engine.sgd(turn.start, turn.end, batches, rates)
+          ? engine.sgd(turn.start, turn.end, batches, rates, turn.share)
           : descend(turn, local, batches, rates);
       let loss = 0;
       let rows = 0;

@@ -2,6 +2,7 @@
 import type { FederatedMethod, Training } from "../algorithms/federated/define";
 import { stepsInTurn } from "../algorithms/local";
 import { clientSize, type World } from "../experiment/world";
+import type { Share } from "../models/engine";
 import { InputError } from "../shared/errors";
 import { part } from "../shared/layout";
 import { splitPoint, type Divergence, type Results, type TurnsTask } from "../shared/protocol";
@@ -25,8 +26,8 @@ export function hostTurns(
   const parameters = (model: Vector): Vector => part(model, trainableStart, sharedEnd);
   const [endParameters, uploadParts] = [parameters(end), namedParts(uploads, upload, 0, width)];
 
-  /** Leaves the trained model in `end`. */
-  function takeTurn(task: TurnsTask, i: number): number {
+  /** Leaves the trained model in `end`, but for what the engine adds to `share`. */
+  function takeTurn(task: TurnsTask, i: number, share: Share | undefined): number {
     const { round, broadcast } = task.versions[task.versionOf[i]];
     const [client, state] = [task.clients[i], task.statesAfter[task.stateOf[i]]];
     let start = part(broadcast, 0, size);
@@ -46,6 +47,7 @@ export function hostTurns(
         start,
         end,
         correction,
+        share,
       };
       return (training = trainer.train(turn, trainer.localOf(client)));
     };
@@ -82,7 +84,7 @@ export function hostTurns(
     reference.round = round;
     return reference.delta;
   }
-  const addReport = createReporter(world, method, { end, upload, referenceFor });
+  const reporter = createReporter(world, method, { end, upload, referenceFor });
 
   /** With `careful`, every model is checked, to name the client that broke the sum. */
   function attempt(task: TurnsTask, careful: boolean): Results["turns"] {
@@ -90,6 +92,7 @@ export function hostTurns(
     task.masks?.total.fill(0);
     reference.round = NaN;
     const losses = new Float64Array(task.clients.length);
+    const isShared = !careful && reporter.isPlain(task);
     let divergence: Divergence | undefined;
     task.statesAfter.forEach((state, k) => {
       const before = task.statesBefore[k];
@@ -108,10 +111,11 @@ export function hostTurns(
         return sums.give(right);
       }
       for (let i = from; i < to && divergence === undefined; i++) {
-        losses[i] = takeTurn(task, i);
+        const share = { total, weight: task.weights[i], isFirst: i === from, added: undefined };
+        losses[i] = takeTurn(task, i, isShared ? share : undefined);
         if (!Number.isFinite(losses[i])) divergence = { client: task.clients[i], what: "loss" };
         else if (careful && !allFinite(end)) divergence = { client: task.clients[i], what: "model" };
-        else addReport(task, i, total, i === from, counts);
+        else reporter.add(task, i, share, counts);
       }
     };
     reduce(0, losses.length, task.sum);

@@ -27,9 +27,25 @@ const convolutional = {
   ],
 };
 
+/** Wide enough for a first layer whose delta goes straight into the sum. Client 0's rows are too many for that. */
+function wideRows(sizes: number[]) {
+  const client = sizes.flatMap((size, id) => Array.from({ length: size }, () => id));
+  const x = client.map((_, row) => Array.from({ length: 128 }, (_, i) => ((row * 31 + i * i * 7) % 17) / 17));
+  return { x, y: client.map((_, row) => row % 3), client };
+}
+const { x, y } = wideRows([6]);
+
 export const EXPERIMENTS = {
   synchronous: { ...images, algorithm: { type: "fedavg", cohort: 7, server: { type: "adam", lr: 0.01 } } },
   convolutional: { ...images, rounds: 4, model: convolutional, algorithm: { type: "scaffold", cohort: 3 } },
+  wide: {
+    seed: 7,
+    rounds: 4,
+    data: { source: { type: "arrays", train: wideRows([66, 5, 9, 2, 7, 6]), test: { x, y } } },
+    model: { type: "mlp", hidden: [64] },
+    local: { epochs: 1, batchSize: 4, optimizer: { type: "sgd", lr: 0.1 } },
+    algorithm: "fedavg",
+  },
   asynchronous: {
     ...images,
     devices,

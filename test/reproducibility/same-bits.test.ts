@@ -37,7 +37,9 @@ describe.each(Object.entries(EXPERIMENTS))("the %s experiment", (name, experimen
 
   test("gives the same file when it is stopped and resumed", async () => {
     expect((await metricsWith("resumed", { stopAt: 3 })).summary).toMatchObject({ status: "interrupted", round: 3 });
-    await resume(join(scratch, `${name}resumed`), { workers: name === "stages" ? 2 : 0 });
+    // A folder keeps no arrays.
+    const set = name === "wide" ? { "data.source": EXPERIMENTS.wide.data.source } : {};
+    await resume(join(scratch, `${name}resumed`), { workers: name === "stages" ? 2 : 0, set });
     expect(read(`${name}resumed`, "metrics.jsonl")).toBe(inline.text);
   });
 });

@@ -8,7 +8,7 @@ import { MOST_PAIRS } from "../../shared/kernels/matrix";
 import type { Ref } from "../../shared/kernels/program";
 import type { Builder, Deferred, Emitted } from "./builder";
 import { forward, inputGradient, sumRows, weightGradient } from "./dense";
-import { HELD } from "./memory";
+import { HELD, SUM } from "./memory";
 import type { PlannedLayer } from "./plan";
 
 /** The most rows in a run. */
@@ -57,10 +57,16 @@ export function deferredDense(build: Builder, layer: Deferred): Emitted {
   };
 }
 
-/** After a run of `build.rows` rows. */
-export function closeRun(build: Builder, layer: Deferred): void {
+/** Where a run leaves the layer's weights: in the model, or as the first or a later term of a sum of deltas. */
+export const ENDINGS = ["model", "first term", "later term"] as const;
+export type Ending = (typeof ENDINGS)[number];
+
+/** After a run of `build.rows` rows. A term goes to SUM, and `build.rate` holds minus its weight. */
+export function closeRun(build: Builder, layer: Deferred, ending: Ending): void {
   const [{ rows }, { name, inner, outputs, hasBias, isSparse }, { x, y }] = [build, layer, held(layer, 0)];
   const into = (suffix: string) => ({ ...build.update(`${name}.${suffix}`), factor: undefined });
-  build.once(weightGradient({ rows, inner, outputs }, y, x, into("weight"), isSparse));
+  const sum = { ...build.target(`${name}.weight`), buffer: SUM };
+  const term = { out: sum, base: ending === "later term" ? sum : undefined, factor: build.rate };
+  build.once(weightGradient({ rows, inner, outputs }, y, x, ending === "model" ? into("weight") : term, isSparse));
   if (hasBias) build.once(sumRows(build, rows, outputs, y, into("bias")));
 }

@@ -7,7 +7,8 @@ export const WEIGHTS = 1;
 export const TARGET = 2;
 /** Outlives a pass: see deferred.ts. */
 export const HELD = 3;
-export const FIRST_REGION = 4;
+export const SUM = 4;
+export const FIRST_REGION = 5;
 
 export interface Region {
   size: number;

@@ -1,0 +1,32 @@
+import { largestGap, weightsOf } from "../algorithms/harness";
+import { EXPERIMENTS } from "../reproducibility/experiments";
+import { run } from "../support/library";
+
+const { wide } = EXPERIMENTS;
+const layers = ["flatten", { type: "dense", units: 64 }, { type: "batch-norm" }, "tanh", { type: "dense", units: 3 }];
+
+test.each([
+  {},
+  // Batch norm on two rows magnifies rounding from round to round.
+  { rounds: 1, model: { type: "layers", layers }, local: { ...wide.local, epochs: undefined, steps: 2, batchSize: 2 } },
+  { model: { ...wide.model, personal: [2] } },
+  { algorithm: { type: "fedbuff", buffer: 4, arrivals: { type: "concurrency", clients: 5 }, staleness: "polynomial" } },
+])("a wide layer's delta is the same added straight into the sum as stored, with %j", async (more) => {
+  // An attack without attackers changes nothing but makes every delta be stored.
+  const stored = await run({ ...wide, ...more, attack: { type: "sign-flip", fraction: 0 } });
+  const straight = await run({ ...wide, ...more });
+  expect(straight.digest).not.toBe(stored.digest);
+  expect(largestGap(weightsOf(straight), weightsOf(stored))).toBeLessThan(1e-5);
+});
+
+test("a client whose wide layer diverges is still named", async () => {
+  const local = { ...wide.local, groups: [{ clients: [2], optimizer: { type: "sgd", lr: 1e38 } }] };
+  const { status, summary } = await run({ ...wide, local });
+  expect([status, summary.message]).toEqual(["diverged", expect.stringContaining("lient 2")]);
+});
+
+test("a personal wide layer stays out of the sum", async () => {
+  const personal = { ...wide, model: { ...wide.model, personal: [0] } };
+  const stored = await run({ ...personal, attack: { type: "sign-flip", fraction: 0 } });
+  expect(largestGap(weightsOf(await run(personal)), weightsOf(stored))).toBeLessThan(1e-5);
+});
