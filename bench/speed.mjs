@@ -48,9 +48,10 @@ export function stages(flags) {
 export function asynchronous(flags) {
   const arrivals = { type: "concurrency", clients: 100 };
   const devices = { secondsPerExample: { type: "log-normal", median: 0.05, sigma: 0.8 } };
+  // Long enough that compiling, which a single worker leaves to the idle core, is a small part.
   const methods = {
-    "FedBuff, buffer of 10": { rounds: 200, algorithm: { type: "fedbuff", buffer: 10, arrivals } },
-    FedAsync: { rounds: 1500, algorithm: { type: "fedasync", arrivals, server: { type: "sgd", lr: 0.2 } } },
+    "FedBuff, buffer of 10": { rounds: 1000, algorithm: { type: "fedbuff", buffer: 10, arrivals } },
+    FedAsync: { rounds: 6000, algorithm: { type: "fedasync", arrivals, server: { type: "sgd", lr: 0.2 } } },
   };
   const row = table("100 clients in flight on `mlp`", "1 worker, turns a second", "2 workers", "Ratio");
   for (const [name, set] of Object.entries(methods)) {
