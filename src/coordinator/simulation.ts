@@ -76,6 +76,10 @@ async function begin(context: LoopContext, close: () => Promise<void>): Promise<
       epsilon: ledger?.epsilon(),
     }).filter(([, value]) => value !== undefined);
     const broken = measures.find(([, value]) => !Number.isFinite(value));
+    if (broken && round === 0)
+      throw new InputError(
+        `${broken[0]} is not finite before any training. Check the starting weights and the data's scale.`,
+      );
     if (broken)
       throw new DivergedError(`Diverged in round ${round}: ${broken[0]} is not finite. Try a lower learning rate.`);
     const { simulatedSeconds, examplesProcessed, bytesUp, bytesDown, maxNodeBytes } = latest.totals;

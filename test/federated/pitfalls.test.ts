@@ -101,3 +101,9 @@ test.each([
   await expect(failure).rejects.toThrow(/^InputError/);
   await expect(failure).rejects.toThrow(cause);
 });
+
+test("a loss that is not finite before training is blamed on the input, not the learning rate", async () => {
+  await expect(run({ ...pulls([1e200]), algorithm: "fedavg", rounds: 1 })).rejects.toThrow(
+    /^InputError: \w+ is not finite before any training/,
+  );
+});
