@@ -3,7 +3,7 @@
  * weights are W + DᵀX, so its output for x is x·Wᵀ + (x·Xᵀ)·D. A run of small steps therefore needs two large products
  * and a few small ones, and the weights pass through the cache twice a run in place of twice a step.
  */
-import { addScaled } from "../../shared/kernels/elementwise";
+import { addScaled, fill } from "../../shared/kernels/elementwise";
 import { MOST_PAIRS } from "../../shared/kernels/matrix";
 import type { Ref } from "../../shared/kernels/program";
 import type { Builder, Deferred, Emitted } from "./builder";
@@ -66,7 +66,9 @@ export function closeRun(build: Builder, layer: Deferred, ending: Ending): void 
   const [{ rows }, { name, inner, outputs, hasBias, isSparse }, { x, y }] = [build, layer, held(layer, 0)];
   const into = (suffix: string) => ({ ...build.update(`${name}.${suffix}`), factor: undefined });
   const sum = { ...build.target(`${name}.weight`), buffer: SUM };
-  const term = { out: sum, base: ending === "later term" ? sum : undefined, factor: build.rate };
+  const term = { out: sum, base: sum, factor: build.rate };
+  // A product alone can be minus zero, and whether that sign lasts would depend on how the sum is shared out.
+  if (ending === "first term") build.once(fill({ count: inner * outputs, value: 0, out: sum }));
   build.once(weightGradient({ rows, inner, outputs }, y, x, ending === "model" ? into("weight") : term, isSparse));
   if (hasBias) build.once(sumRows(build, rows, outputs, y, into("bias")));
 }
