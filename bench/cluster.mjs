@@ -7,6 +7,7 @@ import { tmpdir } from "node:os";
 import { fileURLToPath } from "node:url";
 import { Redis } from "ioredis";
 import { run } from "../dist/index.js";
+import { median } from "./measure.mjs";
 
 const TARGET = 0.7;
 const here = (path) => fileURLToPath(new URL(path, import.meta.url));
@@ -50,8 +51,6 @@ async function measure(options, counters = async () => [0, 0]) {
   return { digest, rate: (1000 * (rounds - 1)) / (marks[1].at - marks[0].at), bytes };
 }
 
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
-
 let client;
 try {
   const port = await freePort();
@@ -72,8 +71,8 @@ try {
     console.log(`two threads ${local.rate.toFixed(2)} rounds/s, two workers ${remote.rate.toFixed(2)} rounds/s`);
     results.push({ ratio: remote.rate / local.rate, bytes: remote.bytes });
   }
-  const ratio = median(results.map((result) => result.ratio));
-  const [into, out] = [0, 1].map((way) => (median(results.map(({ bytes }) => bytes[way])) / 1e6).toFixed(1));
+  const ratio = median(results, (result) => result.ratio);
+  const [into, out] = [0, 1].map((way) => (median(results, ({ bytes }) => bytes[way]) / 1e6).toFixed(1));
   console.log(
     `median ratio ${ratio.toFixed(2)} (target ${TARGET}); a round: ${into} MB into the server, ${out} MB out`,
   );

@@ -1,5 +1,5 @@
 // Benchmarks of seconds per round: the median round of a run, so without start-up and evaluation.
-import { alternate, inBench, measure, median, output, percent, table } from "./measure.mjs";
+import { alternate, BenchError, inBench, measure, median, output, percent, table } from "./measure.mjs";
 
 /** The rounds of each run, on both sides: enough for a second or two. */
 export const WORKLOADS = { mlp: 30, cnn: 4, "many-small": 100, relay: 200 };
@@ -58,7 +58,10 @@ export function asynchronous(flags) {
     const runs = [1, 2].map((workers) => () => workload("mlp", { ...flags, workers }, { ...set, devices }));
     // Rounds finish in bursts, so the median round would mislead.
     const speed = ({ rounds, metrics, span }) => ((rounds - 1) * metrics.reports) / span.seconds;
-    const [one, two] = alternate(Math.min(flags.repeats, 3), ...runs).map((results) => median(results, speed));
+    const results = alternate(Math.min(flags.repeats, 3), ...runs);
+    if (new Set(results.flat().map(({ metrics }) => metrics.digest)).size > 1)
+      throw new BenchError(`${name} gave other bits on two workers.`);
+    const [one, two] = results.map((own) => median(own, speed));
     row(name, one, two, two / one);
   }
 }

@@ -102,10 +102,10 @@ export function memoryOfRun(world: World, workers = availableParallelism()): num
 
 /** Why the run would not fit in this machine's memory or in Node's heap, if it would not. */
 export function memoryShortage(world: World, workers?: number): string | undefined {
-  const { kind } = methodOf(world.settings);
-  const federated = kind === "synchronous" || kind === "asynchronous";
+  const method = methodOf(world.settings);
+  const federated = isFederated(method);
   const [key, count, what] = federated
-    ? [kind === "synchronous" ? "algorithm.cohort" : "algorithm", turnsInFlight(world), "turns at once"]
+    ? [method.kind === "synchronous" ? "algorithm.cohort" : "algorithm", turnsInFlight(world), "turns at once"]
     : ["clients", world.clients, "nodes"];
   const gigabytes = (bytes: number): string => `${(bytes / 1e9).toFixed(1)} GB`;
   const needs = (bytes: number): string =>

@@ -8,7 +8,7 @@ import type { PrivacySettings } from "../algorithms/stages/options";
 import { InputError, messageOf } from "../shared/errors";
 import { log } from "../shared/math";
 import { secureSumOf } from "./messages";
-import { clientSize, methodOf, type World } from "./world";
+import { clientSize, isFederated, methodOf, type World } from "./world";
 
 /** The Gaussian mechanisms that someone has been through. */
 export interface Exposure {
@@ -140,7 +140,7 @@ function roundUp(guess: number, passes: (value: number) => boolean): number {
 export function planPrivacy(world: World, method: Method, privacy: PrivacySettings): PrivacyPlan {
   const { clipNorm, maxWeight = 1, epsilon, adaptiveClipping: adaptive } = privacy;
   const { doubled, ...analysis } = chooseAnalysis(world, method, privacy.level);
-  const hasServer = method.kind === "synchronous" || method.kind === "asynchronous";
+  const hasServer = isFederated(method);
   const rounding = (hasServer && analysis.at === "server" && secureSumOf(world, method)?.roundingNorm) || 0;
   // Over the clip norm and the largest weight, as the noise is. A clipped client's bit is centred: ±1/2.
   const sensitivity = (doubled ? 2 : 1) * (1 + rounding / (clipNorm * maxWeight));

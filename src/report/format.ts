@@ -5,6 +5,15 @@ export const whole = (value: number): string => value.toLocaleString("en-US");
 
 export const counted = (count: number, noun: string): string => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
 
+const MAX_LISTED = 6;
+
+/** Each name once, and only the first few. */
+export function listed(names: readonly string[]): string {
+  const distinct = [...new Set(names)];
+  const more = distinct.length - MAX_LISTED;
+  return distinct.slice(0, MAX_LISTED).join("; ") + (more > 0 ? `; and ${more} more` : "");
+}
+
 export function short(value: number): string {
   if (Math.abs(value) >= 1000 && Math.abs(value) < 1e9) return whole(Math.round(value));
   const isPlain = value === 0 || (Math.abs(value) >= 0.001 && Math.abs(value) < 1000);

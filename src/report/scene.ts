@@ -1,7 +1,7 @@
 /** A small picture of a world, from which a report is drawn without loading the data again. */
 import type { TurnRecord } from "../coordinator/loop";
 import { partitionSummary, type LoadedData } from "../data";
-import { methodOf, type World } from "../experiment/world";
+import { isFederated, methodOf, type World } from "../experiment/world";
 import type { Graph } from "../network/graph";
 import type { Topology } from "../network/topologies";
 
@@ -74,11 +74,10 @@ function graphOf({ name, directed, changing, first }: Topology): GraphScene {
 export function sceneOf(world: World): Scene {
   const { clients, problem, topology, settings } = world;
   const labels = problem.type === "data" ? labelsOf(problem) : undefined;
-  const { kind } = methodOf(settings);
   return {
     clients,
     ...(labels && { labels }),
     ...(topology && { topology: graphOf(topology) }),
-    ...((kind === "synchronous" || kind === "asynchronous") && { topology: { type: "server" } }),
+    ...(isFederated(methodOf(settings)) && { topology: { type: "server" } }),
   };
 }

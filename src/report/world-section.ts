@@ -1,6 +1,6 @@
 /** The pictures of the worlds that the series ran in. */
 import type { Figure } from "./canvas";
-import { counted } from "./format";
+import { counted, listed } from "./format";
 import { labelsFigure } from "./labels-figure";
 import type { Section } from "./page";
 import type { Scene } from "./scene";
@@ -15,10 +15,6 @@ const traitsOf = ({ name, cell }: Series): string[] => [name, ...(cell?.split(/,
 
 /** Who a picture is of: what they alone have in common, or whole variants or cells, where it can be said so. */
 function owners(own: readonly Series[], all: readonly Series[]): string {
-  const listed = (words: string[]): string => {
-    const distinct = [...new Set(words)];
-    return distinct.slice(0, 6).join("; ") + (distinct.length > 6 ? `; and ${distinct.length - 6} more` : "");
-  };
   if (own.length === all.length) return "";
   const common = traitsOf(own[0]).filter((trait) => own.every((one) => traitsOf(one).includes(trait)));
   const sharing = all.filter((one) => common.every((trait) => traitsOf(one).includes(trait)));

@@ -75,7 +75,7 @@ export function sum(out: Vector, ...vectors: Vector[]): void {
 
 /**
  * Each of `outs` becomes `own` plus all `terms` but the one at its own index; absent terms are skipped. `kept` becomes
- * `own`. Every input comes from memory once, and none may be an output.
+ * `own`. Every input comes from memory once, and none may be an output, except that `kept` may be `own`.
  */
 export function sumOthers(
   outs: readonly Vector[],

@@ -1,16 +1,11 @@
 /** The sentences that tell how to read a study's table. */
 import { higherIsBetter } from "../../experiment/metrics";
-import { counted } from "../../report/format";
+import { counted, listed } from "../../report/format";
 import type { Checked } from "./check";
 import type { VariantResult } from "./results";
 import { trialsIn } from "./search";
 import { isClose, rowsOf } from "./table";
 import { isTuned } from "./tuning";
-
-const MAX_NAMED = 6;
-
-const listed = (names: string[]): string =>
-  names.slice(0, MAX_NAMED).join("; ") + (names.length > MAX_NAMED ? `; and ${names.length - MAX_NAMED} more` : "");
 
 function targetText(target: Record<string, number>): string {
   const parts = Object.entries(target).map(([metric, value]) => {
@@ -31,7 +26,7 @@ function tuningNote({ tune, entries }: Checked): string | undefined {
   const tuned = entries.filter(isTuned);
   if (tuned.length === 0) return undefined;
   const isEqual = tuned.every(({ spaces }) => trialsIn(spaces, tune.trials) === tune.trials);
-  const untuned = [...new Set(entries.filter((entry) => !isTuned(entry)).map(({ variant }) => variant))];
+  const untuned = entries.filter((entry) => !isTuned(entry)).map(({ variant }) => variant);
   return [
     `Tuned in ${isEqual ? "" : "up to "}${counted(tune.trials, "trial")} for each `,
     tune.perSeed ? "run" : "row, on a seed of their own",
